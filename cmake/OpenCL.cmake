@@ -37,7 +37,7 @@ set(spirv_files "")
 set(ptx_files "")
 foreach(shader IN LISTS MTLCONV_SHADERS)
   get_filename_component(family ${shader} NAME_WE)
-  if(family STREQUAL "matrix")  # OpenCL has no portable matrix tile.
+  if(family MATCHES "^matrix")  # OpenCL has no portable matrix tile.
     continue()
   endif()
   set(stem ${PROJECT_BINARY_DIR}/opencl/${family})

@@ -22,6 +22,11 @@ METAL_FUNC Part part_at(uint number, CONSTANT(ConvParams) p) {
   return part;
 }
 
+// Which of ConvParams::tap_columns a part with that many has.
+METAL_FUNC uint is_narrow(uint tap_columns, CONSTANT(ConvParams) p) {
+  return tap_columns != p.tap_columns[0].value ? 1 : 0;
+}
+
 // Where a position's window starts. Positions past the end take the last one's.
 METAL_FUNC Pixel window_at(uint position, Part part, CONSTANT(ConvParams) p) {
   Pixel corner = tile_at(min(position, p.positions - 1), p);
@@ -38,15 +43,33 @@ struct Spot {
   uint channel;
 };
 
+METAL_FUNC Spot spot_of(Pixel at, Part part, CONSTANT(ConvParams) p) {
+  const int row = at.row * int(p.rows.step.value) + p.rows.first + part.row_phase;
+  const int column = at.column * int(p.columns.step.value) + p.columns.first + part.column_phase;
+  const Spot spot = {row, column, output_offset(p, at.image, row, column), 0};
+  return spot;
+}
+
 METAL_FUNC Spot position_spot(uint position, Part part, CONSTANT(ConvParams) p) {
   Spot spot = {0, 0, position * p.out_channels, 0};
-  if (p.scatters != 0) {
-    const Pixel at = tile_at(position, p);
-    spot.row = at.row * int(p.rows.step.value) + p.rows.first + part.row_phase;
-    spot.column = at.column * int(p.columns.step.value) + p.columns.first + part.column_phase;
-    spot.offset = output_offset(p, at.image, spot.row, spot.column);
-  }
+  if (p.scatters != 0) spot = spot_of(tile_at(position, p), part, p);
   if (position >= p.positions) spot.row = p.rows.outputs;
+  return spot;
+}
+
+// Positions may instead count through upright strips of each image, each with the padding that its
+// windows need to the right and below. tile_at() then finds a place in a strip.
+METAL_FUNC Pixel place_in_image(Pixel in_strip, CONSTANT(ConvParams) p) {
+  const Division strip = divide(in_strip.image, p.strips);
+  const Pixel place = {strip.quotient, in_strip.row,
+                       int(strip.remainder * p.strip_width) + in_strip.column};
+  return place;
+}
+
+METAL_FUNC Spot strip_spot(uint position, Part part, CONSTANT(ConvParams) p) {
+  const Pixel in_strip = tile_at(position, p);
+  Spot spot = spot_of(place_in_image(in_strip, p), part, p);
+  if (position >= p.positions || uint(in_strip.column) >= p.strip_width) spot.row = p.rows.outputs;
   return spot;
 }
 

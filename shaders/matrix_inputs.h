@@ -7,14 +7,14 @@
 // What a threadgroup's rows have in common.
 struct Reduction {
   uint depth;   // Rows of weights in its part.
-  bool narrow;  // Which of ConvParams::tap_columns its part has.
+  uint narrow;  // Which of ConvParams::tap_columns its part has.
 };
 
 METAL_FUNC Reduction reduction_of(Part part, CONSTANT(ConvParams) p) {
   const uint tap_columns = uint(p.columns.phases[part.column_phase].taps);
   const Reduction reduction = {
       uint(p.rows.phases[part.row_phase].taps) * tap_columns * p.group_inputs,
-      tap_columns != p.tap_columns[0].value};
+      is_narrow(tap_columns, p)};
   return reduction;
 }
 
@@ -28,7 +28,7 @@ struct Tap {
 
 METAL_FUNC Tap tap_at(uint k, Reduction reduction, CONSTANT(ConvParams) p) {
   const Division channel = divide(k, p.tap_rows);
-  const Division place = divide(channel.quotient, p.tap_columns[reduction.narrow ? 1 : 0]);
+  const Division place = divide(channel.quotient, p.tap_columns[reduction.narrow]);
   const Tap tap = {int(place.quotient) * p.rows.dilation, int(place.remainder) * p.columns.dilation,
                    channel.remainder, k < reduction.depth ? p.rows.inputs : 0};
   return tap;
@@ -108,8 +108,8 @@ METAL_FUNC void list_windows(Staging windows, uint first_position, Part part, ui
                              CONSTANT(ConvParams) p) {
   for (uint row = lane; row < ROWS; row += THREADS) {
     const Pixel corner = corner_at(first_position + row, part, p);
-    write_words(windows, row, uint(corner.row), uint(corner.column),
-                corner.image + input_offset(p, 0, corner.row, corner.column));
+    write_words(windows, row, uint4(uint(corner.row), uint(corner.column),
+                corner.image + input_offset(p, 0, corner.row, corner.column), 0u));
   }
   threadgroup_barrier(mem_flags::mem_threadgroup);
 }

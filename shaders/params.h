@@ -68,6 +68,15 @@ struct ConvParams {
   uint aligned_inputs;     // Whether a group's channels can be accessed in fours.
   uint aligned_outputs;
 
+  // Positions in strips, and the patch of inputs that a threadgroup stages from them.
+  Divisor strips;  // In an image.
+  uint strip_width;
+  uint patch_pixels;
+  Divisor patch_chunks;
+  uint patch_pitch;  // From one chunk to the next, in slots.
+  uint patch_pair_slots;
+  uint total_inputs;
+
   // A reduction in several splits leaves its partial sums in the scratch buffer.
   Divisor splits;
   uint total_outputs;

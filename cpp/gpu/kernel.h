@@ -48,6 +48,7 @@ using Kernels = std::vector<std::unique_ptr<const Kernel>>;
   X(depthwise_picture)      \
   X(depthwise_general)      \
   X(matrix)                 \
+  X(matrix_patch)           \
   X(dense_3x3)              \
   X(dense_direct)           \
   X(transposed_thin)        \

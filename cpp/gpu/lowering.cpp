@@ -39,12 +39,6 @@ void lower_transposed(Axis& axis, const Window& window, Packing packing) {
   axis.dilation = axis.input_step;
 }
 
-int most_taps(const Axis& axis) {
-  return std::max_element(axis.phases, axis.phases + MAX_PHASES,
-                          [](Phase a, Phase b) { return a.taps < b.taps; })
-      ->taps;
-}
-
 double mean_taps(const Axis& axis) {
   double total = 0;
   for (const Phase& phase : axis.phases) total += phase.taps;
@@ -57,6 +51,12 @@ bool reads_own_pixel(const Axis& axis) {
 }
 
 }  // namespace
+
+int most_taps(const Axis& axis) {
+  return std::max_element(axis.phases, axis.phases + MAX_PHASES,
+                          [](Phase a, Phase b) { return a.taps < b.taps; })
+      ->taps;
+}
 
 std::optional<Packing> lowering_of(const Problem& problem) {
   const Filter& filter = problem.filter;

@@ -21,4 +21,7 @@ struct Lowered {
 
 Lowered lower(const Problem& problem);
 
+// Of any phase of a lowered axis.
+int most_taps(const Axis& axis);
+
 }  // namespace mtlconv::gpu

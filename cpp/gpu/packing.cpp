@@ -72,6 +72,34 @@ void pack_matrices(Packing packing, const Problem& problem, const float* taps, f
   }
 }
 
+Packing in_rows(Packing units) { return Packing(int(units) - kToUnits); }
+
+// Reorders the matrices that pack_matrices() makes.
+void pack_units(Packing packing, const Problem& problem, const std::vector<float>& taps,
+                float* packed) {
+  const Filter& filter = problem.filter;
+  const Packing plain = in_rows(packing);
+  const PackedShape from = packed_shape(plain, filter), to = packed_shape(packing, filter);
+  const std::vector<float> matrices = pack_taps(plain, problem, taps);
+  const int64_t inputs = filter.group_inputs();
+  detail::CopyProgress progress;
+  for (int64_t part = 0; part < to.count; ++part) {
+    int64_t count = to.rows / round_up<int64_t>(inputs, 8);
+    if (plain == Packing::phases) {
+      const int across = filter.columns.stride, down = int(part / across % filter.rows.stride);
+      count = int64_t{phase_taps(filter.rows, problem.pad_top, down).count} *
+              phase_taps(filter.columns, problem.pad_left, int(part % across)).count;
+    }
+    for (int64_t row = 0; row < count * inputs; ++row) {
+      const int64_t input = row % inputs, unit = input / 8 * count + row / inputs;
+      const float* source = &matrices[(part * from.rows + row) * from.pitch];
+      float* first = packed + (part * to.rows + unit * 8) * to.pitch + input % 8 * 8;
+      for (int64_t o = 0; o < to.pitch; o += 8) std::copy_n(source + o, 8, first + o * 8);
+      progress.add(to.pitch);
+    }
+  }
+}
+
 void pack_thin(const Filter& filter, const float* taps, float* packed) {
   const int stride = filter.rows.stride;
   const int64_t cells_across = ceil_div(filter.columns.size, stride);
@@ -121,9 +149,12 @@ PackedShape packed_shape(Packing packing, const Filter& filter) {
   const int64_t taps_in_phase = most_phase_taps(filter.rows) * most_phase_taps(filter.columns);
   const int64_t inputs = filter.group_inputs();
   const auto matrices = [&](int64_t count, int64_t taps, int64_t columns) {
+    if (packing >= Packing::matrices_in_units) {
+      return PackedShape{count, taps * round_up<int64_t>(inputs, 8), round_up<int64_t>(columns, 8)};
+    }
     // The direct kernels read rows in fours, and more than 8 columns in sixteens.
     return PackedShape{count, round_up((taps - 1) * inputs + padded_inputs(filter), kRowMultiple),
-                       round_up(columns, columns > 8 ? 2 * kColumnMultiple : kColumnMultiple)};
+                       round_up<int64_t>(columns, columns > 32 && getenv("PAD") ? 64 : columns > 8 ? 2 * kColumnMultiple : kColumnMultiple)};
   };
   switch (packing) {
     case Packing::taps:
@@ -136,10 +167,13 @@ PackedShape packed_shape(Packing packing, const Filter& filter) {
       return {1, (filter.taps() - 1) * inputs + padded_inputs(filter),
               filter.groups * round_up<int64_t>(filter.group_outputs(), 4)};
     case Packing::matrices:
+    case Packing::matrices_in_units:
       return matrices(filter.groups, filter.taps(), filter.group_outputs());
     case Packing::phases:
+    case Packing::phases_in_units:
       return matrices(filter.groups * phases, taps_in_phase, filter.group_outputs());
     case Packing::merged_phases:
+    case Packing::merged_phases_in_units:
       return matrices(filter.groups, taps_in_phase, phases * filter.group_outputs());
     case Packing::thin:
       break;
@@ -150,7 +184,9 @@ PackedShape packed_shape(Packing packing, const Filter& filter) {
 std::vector<float> pack_taps(Packing packing, const Problem& problem,
                              const std::vector<float>& taps) {
   std::vector<float> packed(std::size_t(packed_shape(packing, problem.filter).elements()));
-  if (packing == Packing::thin) {
+  if (packing >= Packing::matrices_in_units) {
+    pack_units(packing, problem, taps, packed.data());
+  } else if (packing == Packing::thin) {
     pack_thin(problem.filter, taps.data(), packed.data());
   } else if (packing >= Packing::side_by_side) {
     pack_matrices(packing, problem, taps.data(), packed.data());

@@ -15,7 +15,14 @@ enum class Packing {
   phases,          // [group][phase][tap of the phase][input][output]
   merged_phases,   // [group][tap of any phase][input][phase][output]
   thin,            // [cell of the window][slice][phase][output][4 inputs]
+  // The three kinds of matrices, each as [chunk of inputs][tap][8 outputs][8 inputs][output].
+  matrices_in_units,
+  phases_in_units,
+  merged_phases_in_units,
 };
+
+constexpr int kToUnits = int(Packing::matrices_in_units) - int(Packing::matrices);
+constexpr Packing in_units(Packing matrices) { return Packing(int(matrices) + kToUnits); }
 
 // Packed weights are `count` matrices, with rows `pitch` apart. Whatever is padding holds zero.
 struct PackedShape {

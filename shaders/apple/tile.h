@@ -28,8 +28,14 @@ METAL_FUNC float read_staged(Staging staging, uint element) {
 
 METAL_FUNC uint4 read_words(Staging staging, uint slot) { return elements<uint4>(staging)[slot]; }
 
-METAL_FUNC void write_words(Staging staging, uint slot, uint x, uint y, uint z) {
-  elements<uint4>(staging)[slot] = uint4(x, y, z, 0u);
+METAL_FUNC void write_words(Staging staging, uint slot, uint4 words) {
+  elements<uint4>(staging)[slot] = words;
+}
+
+METAL_FUNC uint read_word(Staging staging, uint word) { return elements<uint>(staging)[word]; }
+
+METAL_FUNC void write_word(Staging staging, uint word, uint value) {
+  elements<uint>(staging)[word] = value;
 }
 
 // Operands lie in blocks of 8x8, so that each matrix load reads one unbroken run.
@@ -58,6 +64,12 @@ METAL_FUNC void stage_slot(Staging staging, uint slot, Source<T> source, uint of
   uint4 bits = uint4(0u);
   if (wanted) bits = *reinterpret_cast<device const uint4*>(source.data + offset);
   elements<uint4>(staging)[slot] = bits;
+}
+
+// The `index`th 16 bytes, if `wanted`.
+METAL_FUNC uint4 read_slot_or(uint4 otherwise, bool wanted, Source<half> source, uint index) {
+  if (wanted) otherwise = reinterpret_cast<device const uint4*>(source.data)[index];
+  return otherwise;
 }
 
 template <typename T>
@@ -111,26 +123,49 @@ METAL_FUNC void start(thread Tile<T, ROWS, COLUMNS, DOWN>& tile, uint row, uint 
   }
 }
 
+// Adds the product of 8 columns on the left, where bands of 8 rows are BAND elements apart, and a
+// row of 8x8 blocks on the right.
+template <int BAND, typename T, int ROWS, int COLUMNS, int DOWN>
+METAL_FUNC void multiply_add_eight(thread Tile<T, ROWS, COLUMNS, DOWN>& tile,
+                                   threadgroup const T* left, threadgroup const T* right) {
+  simdgroup_matrix<T, 8, 8> lefts[ROWS / 8];
+  simdgroup_matrix<T, 8, 8> rights[COLUMNS / 8];
+  UNROLL for (int i = 0; i < ROWS / 8; ++i) {
+    simdgroup_load(lefts[i], left + (i / 2 * 2 * DOWN + (i & 1)) * BAND, 8);
+  }
+  UNROLL for (int j = 0; j < COLUMNS / 8; ++j) simdgroup_load(rights[j], right + j * 64, 8);
+  UNROLL for (int i = 0; i < ROWS / 8; ++i) {
+    UNROLL for (int j = 0; j < COLUMNS / 8; ++j) {
+      simdgroup_multiply_accumulate(tile.sums[i][j], lefts[i], rights[j], tile.sums[i][j]);
+    }
+  }
+}
+
 template <int DEPTH, int WIDTH, typename T, int ROWS, int COLUMNS, int DOWN>
 METAL_FUNC void multiply_add(thread Tile<T, ROWS, COLUMNS, DOWN>& tile, Staging left,
                              Staging right) {
-  threadgroup const T* left_blocks = elements<T>(left) + tile.left;
-  threadgroup const T* right_blocks = elements<T>(right) + tile.right;
   ROLLED for (int k = 0; k < DEPTH / 8; ++k) {
-    simdgroup_matrix<T, 8, 8> lefts[ROWS / 8];
-    simdgroup_matrix<T, 8, 8> rights[COLUMNS / 8];
-    UNROLL for (int i = 0; i < ROWS / 8; ++i) {
-      const int row = i / 2 * 2 * DOWN + (i & 1);
-      simdgroup_load(lefts[i], left_blocks + (row * (DEPTH / 8) + k) * 64, 8);
-    }
-    UNROLL for (int j = 0; j < COLUMNS / 8; ++j) {
-      simdgroup_load(rights[j], right_blocks + (k * (WIDTH / 8) + j) * 64, 8);
-    }
-    UNROLL for (int i = 0; i < ROWS / 8; ++i) {
-      UNROLL for (int j = 0; j < COLUMNS / 8; ++j) {
-        simdgroup_multiply_accumulate(tile.sums[i][j], lefts[i], rights[j], tile.sums[i][j]);
-      }
-    }
+    multiply_add_eight<DEPTH * 8>(tile, elements<T>(left) + tile.left + k * 64,
+                                  elements<T>(right) + tile.right + k * WIDTH * 8);
+  }
+}
+
+// The same two for a patch, where the 8 columns of a unit have a slot for each row.
+template <int ROWS, int COLUMNS, int DOWN>
+METAL_FUNC void start_on_patch(thread Tile<half, ROWS, COLUMNS, DOWN>& tile, uint row, uint lane) {
+  start<8, COLUMNS>(tile, row, 0, lane);
+}
+
+// Takes `count` pairs of units, or MOST if that is fewer, from the `first` in the list `pairs` on.
+// The right operand has a row of 8x8 blocks for each unit.
+template <uint MOST, int ROWS, int COLUMNS, int DOWN>
+METAL_FUNC void multiply_add_pairs(thread Tile<half, ROWS, COLUMNS, DOWN>& tile, Staging patch,
+                                   Staging pairs, uint first, uint count, Staging right) {
+  ROLLED for (uint unit = 0; unit < 2 * min(count, MOST); ++unit) {
+    const uint pair = read_word(pairs, first + unit / 2);
+    const uint slot = (pair & 0xffffu) + unit % 2 * (pair >> 16);
+    multiply_add_eight<64>(tile, elements<half>(patch) + tile.left + slot * 8,
+                           elements<half>(right) + unit * COLUMNS * 8);
   }
 }
 

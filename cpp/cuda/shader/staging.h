@@ -13,8 +13,16 @@ METAL_FUNC uint4 read_words(Staging staging, uint slot) {
   return reinterpret_cast<const uint4*>(staging.slots)[slot];
 }
 
-METAL_FUNC void write_words(Staging staging, uint slot, uint x, uint y, uint z) {
-  reinterpret_cast<uint4*>(staging.slots)[slot] = {x, y, z, 0};
+METAL_FUNC void write_words(Staging staging, uint slot, uint4 words) {
+  reinterpret_cast<uint4*>(staging.slots)[slot] = words;
+}
+
+METAL_FUNC uint read_word(Staging staging, uint word) {
+  return reinterpret_cast<const uint*>(staging.slots)[word];
+}
+
+METAL_FUNC void write_word(Staging staging, uint word, uint value) {
+  reinterpret_cast<uint*>(staging.slots)[word] = value;
 }
 
 METAL_FUNC uint shared_address(Staging staging, uint slot) {
@@ -65,6 +73,11 @@ METAL_FUNC void stage_slot(Staging staging, uint slot, Source<T> source, uint of
   } else {
     COPY_ASYNC("cg.shared.global.L2::256B", 16, destination, source.data + offset, wanted);
   }
+}
+
+METAL_FUNC uint4 read_slot_or(uint4 otherwise, bool wanted, Source<half> source, uint index) {
+  if (wanted) otherwise = reinterpret_cast<const uint4*>(source.data)[index];
+  return otherwise;
 }
 
 template <typename T>

@@ -21,10 +21,12 @@ struct Tile<half, ROWS, COLUMNS, DOWN> {
 template <int ROWS, int COLUMNS, int DOWN>
 struct Tile<float, ROWS, COLUMNS, DOWN> {
   static constexpr bool BY_WARPGROUP = false;
-  static constexpr uint WIDE = COLUMNS >= 64 ? 8 : 4, TALL = 32 / WIDE;
+  static constexpr uint WIDE = COLUMNS % 64 == 0 ? 8 : COLUMNS % 16 == 0 ? 4 : 2;
+  static constexpr uint TALL = 32 / WIDE;
   static constexpr uint OWN_ROWS = ROWS / TALL, OWN_SLICES = COLUMNS / 4 / WIDE;
   float4 sums[OWN_ROWS][OWN_SLICES];
-  uint left[8 / TALL], right;
+  static constexpr uint PATTERNS = TALL < 8 ? 8 / TALL : 1;  // Rows 8 apart are permuted alike.
+  uint left[PATTERNS], right;
 };
 
 template <int PENDING, typename Consumer>
@@ -50,7 +52,7 @@ template <int DEPTH, int WIDTH, int ROWS, int COLUMNS, int DOWN>
 METAL_FUNC void start(Tile<float, ROWS, COLUMNS, DOWN>& tile, uint row, uint column, uint lane) {
   using Own = Tile<float, ROWS, COLUMNS, DOWN>;
   tile = {};
-  UNROLL for (uint i = 0; i < 8 / Own::TALL; ++i) {
+  UNROLL for (uint i = 0; i < Own::PATTERNS; ++i) {
     tile.left[i] = left_slot<float, DEPTH>(row + i * Own::TALL + lane / Own::WIDE, 0);
   }
   tile.right = right_slot<float, WIDTH>(0, column / 4 + lane % Own::WIDE);
@@ -80,6 +82,16 @@ METAL_FUNC uint4 load_transposed_matrices(uint address) {
                : "r"(address));
   return m;
 }
+
+METAL_FUNC uint2 load_two_transposed(uint address) {
+  uint2 m;
+  asm volatile("ldmatrix.sync.aligned.m8n8.x2.trans.shared.b16 {%0, %1}, [%2];"
+               : "=r"(m.x), "=r"(m.y)
+               : "r"(address));
+  return m;
+}
+
+template <uint N> struct Amount { __device__ constexpr operator uint() const { return N; } };
 
 METAL_FUNC void mma(float4& sums, uint4 left, uint right_top, uint right_bottom) {
   asm("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32"
@@ -129,7 +141,7 @@ METAL_FUNC void multiply_add(Tile<float, ROWS, COLUMNS, DOWN>& tile, Staging lef
   UNROLL for (uint chunk = 0; chunk < DEPTH / 4; ++chunk) {
     float4 lefts[Own::OWN_ROWS];
     UNROLL for (uint i = 0; i < Own::OWN_ROWS; ++i) {
-      const uint own_left = shared_address(left, tile.left[i % (8 / Own::TALL)]);
+      const uint own_left = shared_address(left, tile.left[i % Own::PATTERNS]);
       const uint row = i * Own::TALL / 16 * 16 * DOWN + i * Own::TALL % 16 / 8 * 8;
       lefts[i] = load_slot((own_left ^ chunk * 16) + row * DEPTH * 4);
     }
@@ -139,6 +151,59 @@ METAL_FUNC void multiply_add(Tile<float, ROWS, COLUMNS, DOWN>& tile, Staging lef
             load_slot(own_right + (chunk * 4 + k) * WIDTH * 4 + j * Own::WIDE * 16);
         UNROLL for (uint i = 0; i < Own::OWN_ROWS; ++i) {
           tile.sums[i][j] = fma(float4(lefts[i][k]), rights, tile.sums[i][j]);
+        }
+      }
+    }
+  }
+}
+
+template <int ROWS, int COLUMNS, int DOWN>
+METAL_FUNC void start_on_patch(Tile<half, ROWS, COLUMNS, DOWN>& tile, uint row, uint lane) {
+  tile = {};
+  if constexpr (Tile<half, ROWS, COLUMNS, DOWN>::BY_WARPGROUP) {
+    tile.left = DOWN == 4 ? 0 : __shfl_sync(~0u, row / 64 * 64, 0);
+  } else {
+    tile.left = row + lane % 16;
+    tile.right = lane / 8 % 2 * COLUMNS + lane % 8;
+  }
+}
+
+template <uint MOST, int ROWS, int COLUMNS, int DOWN>
+METAL_FUNC void multiply_add_pairs(Tile<half, ROWS, COLUMNS, DOWN>& tile, Staging patch,
+                                   Staging pairs, uint first, uint count, Staging right) {
+  const uint own_left = shared_address(patch, tile.left);
+  const uint own_right = shared_address(right, tile.right);
+  if constexpr (Tile<half, ROWS, COLUMNS, DOWN>::BY_WARPGROUP) {
+    const auto rights = plain_operand(own_right / 16 + (COLUMNS << 16));
+    const auto multiply = [&](auto amount, uint from) {
+      uint lefts[amount];
+      UNROLL for (uint k = 0; k < amount; ++k) {
+        lefts[k] = __shfl_sync(~0u, read_word(pairs, first + from + k), 0) + own_left / 16;
+      }
+      asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
+      UNROLL for (uint k = 0; k < amount; ++k) {
+        UNROLL for (uint i = 0; i < ROWS / 16; ++i) {
+          wgmma(tile.sums[i], plain_operand(lefts[k] + i * DOWN * 16),
+                rights + (from + k) * 2 * COLUMNS);
+        }
+      }
+      asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
+      asm volatile("wgmma.wait_group.sync.aligned 0;" ::: "memory");
+    };
+    if (count >= MOST) return multiply(Amount<MOST>(), 0);
+    ROLLED for (uint k = 0; k < count; ++k) multiply(Amount<1>(), k);
+  } else {
+    ROLLED for (uint k = 0; k < min(count, MOST); ++k) {
+      const uint pair = read_word(pairs, first + k);
+      const uint slot = (pair & 0xffff) + threadIdx.x / 16 % 2 * (pair >> 16);
+      uint4 lefts[ROWS / 16];
+      UNROLL for (uint i = 0; i < ROWS / 16; ++i) {
+        lefts[i] = load_matrices(own_left + (slot + i * DOWN * 16) * 16);
+      }
+      UNROLL for (uint j = 0; j < COLUMNS / 8; ++j) {
+        const uint2 rights = load_two_transposed(own_right + (k * 2 * COLUMNS + j * 8) * 16);
+        UNROLL for (uint i = 0; i < ROWS / 16; ++i) {
+          mma(tile.sums[i][j], lefts[i], rights.x, rights.y);
         }
       }
     }

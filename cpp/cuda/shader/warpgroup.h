@@ -18,34 +18,73 @@ METAL_FUNC unsigned long long operand(uint address) {
   return (MODE << 62 | NEXT_ROWS << 32 | NEXT_BLOCK << 16) + (address >> 4 & 0x3fff);
 }
 
-// An instruction names each of its registers.
+// Describes an operand in unpermuted 8x8 blocks, whose 8 rows, or on the right 8 columns, follow
+// one another. `slots` has the first block's slot, and 16 bits up the distance to the next 8 of K.
+METAL_FUNC unsigned long long plain_operand(uint slots) { return 8ull << 32 | slots; }
+
+// An instruction names each of its registers. The operands come first, so that the sums' numbers
+// are the same for every width.
 // clang-format off
-#define SUMS_1(i) "+f"(sums[i].x), "+f"(sums[i].y), "+f"(sums[i].z), "+f"(sums[i].w)
-#define SUMS_2(i) SUMS_1(i), SUMS_1(i + 1)
-#define SUMS_4(i) SUMS_2(i), SUMS_2(i + 2)
-#define SUMS_8(i) SUMS_4(i), SUMS_4(i + 4)
-#define SUMS_16(i) SUMS_8(i), SUMS_8(i + 8)
-#define NAMES_2 "%0, %1, %2, %3, %4, %5, %6, %7"
-#define NAMES_4 NAMES_2 ", %8, %9, %10, %11, %12, %13, %14, %15"
-#define NAMES_8 NAMES_4 ", %16, %17, %18, %19, %20, %21, %22, %23" \
-                        ", %24, %25, %26, %27, %28, %29, %30, %31"
-#define NAMES_16 NAMES_8 ", %32, %33, %34, %35, %36, %37, %38, %39" \
-                         ", %40, %41, %42, %43, %44, %45, %46, %47" \
-                         ", %48, %49, %50, %51, %52, %53, %54, %55" \
-                         ", %56, %57, %58, %59, %60, %61, %62, %63"
+#define SUMS(i) "+f"(sums[i].x), "+f"(sums[i].y), "+f"(sums[i].z), "+f"(sums[i].w)
+#define SUMS_2 SUMS(0), SUMS(1)
+#define NAMES_2 "%2, %3, %4, %5, %6, %7, %8, %9"
+#define SUMS_3 SUMS_2, SUMS(2)
+#define NAMES_3 NAMES_2 ", %10, %11, %12, %13"
+#define SUMS_4 SUMS_3, SUMS(3)
+#define NAMES_4 NAMES_3 ", %14, %15, %16, %17"
+#define SUMS_5 SUMS_4, SUMS(4)
+#define NAMES_5 NAMES_4 ", %18, %19, %20, %21"
+#define SUMS_6 SUMS_5, SUMS(5)
+#define NAMES_6 NAMES_5 ", %22, %23, %24, %25"
+#define SUMS_7 SUMS_6, SUMS(6)
+#define NAMES_7 NAMES_6 ", %26, %27, %28, %29"
+#define SUMS_8 SUMS_7, SUMS(7)
+#define NAMES_8 NAMES_7 ", %30, %31, %32, %33"
+#define SUMS_9 SUMS_8, SUMS(8)
+#define NAMES_9 NAMES_8 ", %34, %35, %36, %37"
+#define SUMS_10 SUMS_9, SUMS(9)
+#define NAMES_10 NAMES_9 ", %38, %39, %40, %41"
+#define SUMS_11 SUMS_10, SUMS(10)
+#define NAMES_11 NAMES_10 ", %42, %43, %44, %45"
+#define SUMS_12 SUMS_11, SUMS(11)
+#define NAMES_12 NAMES_11 ", %46, %47, %48, %49"
+#define SUMS_13 SUMS_12, SUMS(12)
+#define NAMES_13 NAMES_12 ", %50, %51, %52, %53"
+#define SUMS_14 SUMS_13, SUMS(13)
+#define NAMES_14 NAMES_13 ", %54, %55, %56, %57"
+#define SUMS_15 SUMS_14, SUMS(14)
+#define NAMES_15 NAMES_14 ", %58, %59, %60, %61"
+#define SUMS_16 SUMS_15, SUMS(15)
+#define NAMES_16 NAMES_15 ", %62, %63, %64, %65"
+#define SUMS_17 SUMS_16, SUMS(16)
+#define NAMES_17 NAMES_16 ", %66, %67, %68, %69"
+#define SUMS_18 SUMS_17, SUMS(17)
+#define NAMES_18 NAMES_17 ", %70, %71, %72, %73"
+#define SUMS_19 SUMS_18, SUMS(18)
+#define NAMES_19 NAMES_18 ", %74, %75, %76, %77"
+#define SUMS_20 SUMS_19, SUMS(19)
+#define NAMES_20 NAMES_19 ", %78, %79, %80, %81"
 
 // The flags after the operands: add to the sums, negate neither, and only the right one has its
 // rows along N.
-#define WGMMA(count, n, operands)                                                          \
-  METAL_FUNC void wgmma(float4 (&sums)[count], unsigned long long left,                    \
-                        unsigned long long right) {                                        \
-    asm volatile("wgmma.mma_async.sync.aligned.m64n" #n "k16.f32.f16.f16 {" NAMES_##count  \
-                 "}, " operands ", 1, 1, 1, 0, 1;"                                         \
-                 : SUMS_##count(0) : "l"(left), "l"(right));                               \
+#define WGMMA(count, n)                                                                   \
+  METAL_FUNC void wgmma(float4 (&sums)[count], unsigned long long left,                   \
+                        unsigned long long right) {                                       \
+    asm volatile("wgmma.mma_async.sync.aligned.m64n" #n "k16.f32.f16.f16 {" NAMES_##count \
+                 "}, %0, %1, 1, 1, 1, 0, 1;"                                              \
+                 : "+l"(left), "+l"(right), SUMS_##count);                                \
   }
 // clang-format on
 
-WGMMA(2, 16, "%8, %9")
-WGMMA(4, 32, "%16, %17")
-WGMMA(8, 64, "%32, %33")
-WGMMA(16, 128, "%64, %65")
+WGMMA(2, 16)
+WGMMA(3, 24)
+WGMMA(4, 32)
+WGMMA(5, 40)
+WGMMA(6, 48)
+WGMMA(8, 64)
+WGMMA(9, 72)
+WGMMA(10, 80)
+WGMMA(12, 96)
+WGMMA(16, 128)
+WGMMA(18, 144)
+WGMMA(20, 160)
