@@ -23,7 +23,7 @@ METAL_FUNC void store_slice(Buffers<T, T> b, CONSTANT(ConvParams) p, Part part, 
   const uint end = min(first + (p.aligned_outputs != 0 ? 1 : 4), p.matrix_columns);
   ROLLED for (uint column = first; column < end; ++column) {
     const Spot spot = column_spot(column, part, p);
-    const uint offset = offset_at(pixel, spot, p);
+    const uint offset = offset_at(pixel, spot);
     if (offset != ABSENT) {
       if (p.aligned_outputs != 0) {
         store(b, p, offset, spot.channel, sums + read4(b.channels, spot.channel));

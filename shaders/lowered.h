@@ -35,25 +35,33 @@ METAL_FUNC Pixel window_at(uint position, Part part, CONSTANT(ConvParams) p) {
   return corner;
 }
 
-// An element of a product goes to the sum of its row's spot and its column's.
+// An element of a product goes to the sum of its row's offset and its column's, unless they share
+// one of `cuts`: at the image's four edges, some of a position's merged phases are no outputs.
 struct Spot {
-  int row;
-  int column;
   uint offset;
+  uint cuts;
   uint channel;
 };
 
-METAL_FUNC Spot spot_of(Pixel at, Part part, CONSTANT(ConvParams) p) {
+#define CUT_TOP 1u
+#define CUT_BOTTOM 2u
+#define CUT_LEFT 4u
+#define CUT_RIGHT 8u
+#define CUT_ALWAYS 16u  // Every column has this one.
+
+METAL_FUNC Spot spot_of(Pixel at, bool exists, Part part, CONSTANT(ConvParams) p) {
   const int row = at.row * int(p.rows.step.value) + p.rows.first + part.row_phase;
   const int column = at.column * int(p.columns.step.value) + p.columns.first + part.column_phase;
-  const Spot spot = {row, column, output_offset(p, at.image, row, column), 0};
+  const uint cuts = (row < 0 ? CUT_TOP : 0) | (row >= p.rows.last ? CUT_BOTTOM : 0) |
+                    (column < 0 ? CUT_LEFT : 0) | (column >= p.columns.last ? CUT_RIGHT : 0);
+  const bool within = exists && row < p.rows.outputs && column < p.columns.outputs;
+  const Spot spot = {output_offset(p, at.image, row, column), within ? cuts : CUT_ALWAYS, 0};
   return spot;
 }
 
 METAL_FUNC Spot position_spot(uint position, Part part, CONSTANT(ConvParams) p) {
-  Spot spot = {0, 0, position * p.out_channels, 0};
-  if (p.scatters != 0) spot = spot_of(tile_at(position, p), part, p);
-  if (position >= p.positions) spot.row = p.rows.outputs;
+  if (p.scatters != 0) return spot_of(tile_at(position, p), position < p.positions, part, p);
+  const Spot spot = {position * p.out_channels, position < p.positions ? 0 : CUT_ALWAYS, 0};
   return spot;
 }
 
@@ -68,20 +76,22 @@ METAL_FUNC Pixel place_in_image(Pixel in_strip, CONSTANT(ConvParams) p) {
 
 METAL_FUNC Spot strip_spot(uint position, Part part, CONSTANT(ConvParams) p) {
   const Pixel in_strip = tile_at(position, p);
-  Spot spot = spot_of(place_in_image(in_strip, p), part, p);
-  if (position >= p.positions || uint(in_strip.column) >= p.strip_width) spot.row = p.rows.outputs;
-  return spot;
+  const bool exists = position < p.positions && uint(in_strip.column) < p.strip_width;
+  return spot_of(place_in_image(in_strip, p), exists, part, p);
 }
 
 // For a column below ConvParams::matrix_columns.
 METAL_FUNC Spot column_spot(uint column, Part part, CONSTANT(ConvParams) p) {
-  Spot spot = {0, 0, 0, column};
+  Spot spot = {0, CUT_ALWAYS, column};
   if (p.scatters != 0) {
     const Division channel = divide(column, p.group_outputs);
     const Division merged = divide(channel.quotient, p.columns.step);
-    spot.row = int(merged.quotient);
-    spot.column = int(merged.remainder);
-    spot.offset = output_offset(p, 0, spot.row, spot.column);
+    const int down = int(merged.quotient), across = int(merged.remainder);
+    spot.offset = output_offset(p, 0, down, across);
+    spot.cuts |= (p.rows.first + down < 0 ? CUT_TOP : 0) |
+                 (p.rows.last + down >= p.rows.outputs ? CUT_BOTTOM : 0) |
+                 (p.columns.first + across < 0 ? CUT_LEFT : 0) |
+                 (p.columns.last + across >= p.columns.outputs ? CUT_RIGHT : 0);
     spot.channel = channel.remainder;
   }
   spot.channel += part.group * p.group_outputs.value;
@@ -90,7 +100,6 @@ METAL_FUNC Spot column_spot(uint column, Part part, CONSTANT(ConvParams) p) {
 }
 
 // Where the two lead, or ABSENT.
-METAL_FUNC uint offset_at(Spot position, Spot column, CONSTANT(ConvParams) p) {
-  const bool exists = is_output(p, position.row + column.row, position.column + column.column);
-  return exists ? position.offset + column.offset : ABSENT;
+METAL_FUNC uint offset_at(Spot position, Spot column) {
+  return (position.cuts & column.cuts) == 0 ? position.offset + column.offset : ABSENT;
 }

@@ -79,7 +79,7 @@ METAL_FUNC void convolve(Buffers<T, T> b, CONSTANT(ConvParams) p, Position at, S
       if (!GATHER) copy_inputs<DEPTH, THREADS, NARROW>(slots, b.x, cursor, reduction, p);
       UNROLL for (uint i = 0; i < DEPTH / RIGHT_STEP; ++i) {
         if (STAGERS < THREADS && at.lane >= STAGERS) continue;
-        stage_slot<false>(slots, right_firsts[i % PATTERNS] + i / PATTERNS * PATTERNS * STAGERS,
+        stage_slot<COLUMNS * sizeof(T) <= 96>(slots, right_firsts[i % PATTERNS] + i / PATTERNS * PATTERNS * STAGERS,
                           weights, (k + i * RIGHT_STEP) * p.matrix_pitch,
                           right_column < p.matrix_pitch);
       }

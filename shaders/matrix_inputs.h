@@ -100,16 +100,25 @@ METAL_FUNC void copy_inputs(Staging left, Source<T> x, thread Cursor<COUNT>& cur
   cursor.k += DEPTH;
 }
 
+// A bit for each of the first MASKED_TAPS inputs from `first` on that is inside the image.
+METAL_FUNC uint taps_inside(int first, int size) {
+  const int start = min(max(-first, 0), MASKED_TAPS);
+  const int end = min(size, first + MASKED_TAPS) - first;
+  return (1u << max(end, start)) - (1u << start);
+}
+
 // With any other channel count, neighbouring threads take neighbouring elements of a row, which
 // mostly are neighbours in memory too. Each meets too many rows to keep their windows in registers,
-// so those lie in `windows`: row, column, and the corner's offset.
+// so those lie in `windows`: the corner's offset, which taps are inside, row and column.
 template <int ROWS, int THREADS>
 METAL_FUNC void list_windows(Staging windows, uint first_position, Part part, uint lane,
                              CONSTANT(ConvParams) p) {
   for (uint row = lane; row < ROWS; row += THREADS) {
     const Pixel corner = corner_at(first_position + row, part, p);
-    write_words(windows, row, uint4(uint(corner.row), uint(corner.column),
-                corner.image + input_offset(p, 0, corner.row, corner.column), 0u));
+    const uint taps =
+        taps_inside(corner.row, p.rows.inputs) | taps_inside(corner.column, p.columns.inputs) << 16;
+    write_words(windows, row, uint4(corner.image + input_offset(p, 0, corner.row, corner.column), taps,
+                uint(corner.row), uint(corner.column)));
   }
   threadgroup_barrier(mem_flags::mem_threadgroup);
 }
@@ -122,42 +131,49 @@ METAL_FUNC uint left_element(uint row, uint column) {
 }
 
 // A row has UNITS units of SIZE channels each.
-template <typename T, int ROWS, int UNITS, int SIZE, int THREADS, typename Unit>
-METAL_FUNC void gather_units(Staging left, Source<Unit> x, Staging windows, Reduction reduction,
-                             uint k, uint lane, CONSTANT(ConvParams) p) {
+template <bool MASKED, typename T, int ROWS, int UNITS, int SIZE, int THREADS, typename Unit>
+METAL_FUNC void gather_in_zeros(Staging left, Source<Unit> x, Staging windows, Tap tap, uint lane,
+                                CONSTANT(ConvParams) p) {
   constexpr uint STEP = THREADS / UNITS, COUNT = ROWS / STEP, AT_ONCE = COUNT < 16 ? COUNT : 16;
   constexpr uint PATTERNS = STEP < 8 ? 8 / STEP : 1;
-  const uint first_row = lane / UNITS, column = lane % UNITS;
-  const Tap tap = tap_at(k + column * SIZE, reduction, p);
-
-  if (p.folds != 0) {
-    ROLLED for (uint row = first_row; row < ROWS; row += STEP) {
-      const uint4 window = read_words(windows, row);
-      const int down = fold(int(window.x) + tap.row, p.rows, p) - int(window.x);
-      const int across = fold(int(window.y) + tap.column, p.columns, p) - int(window.y);
-      const uint offset = window.z + input_offset(p, 0, down, across) + tap.channel;
-      stage_element(left, left_element<T, UNITS * SIZE, Unit>(row, column),
-                    fetch(tap.height > 0, x, offset / SIZE));
-    }
-    return;
-  }
-
-  const uint shift = input_offset(p, 0, tap.row, tap.column) + tap.channel;
+  const uint first_row = lane / UNITS, shift = input_offset(p, 0, tap.row, tap.column) + tap.channel;
+  const uint bits = MASKED && tap.height > 0 ? 1u << tap.row | 0x10000u << tap.column : ~0u;
   uint places[PATTERNS];
   UNROLL for (uint i = 0; i < PATTERNS; ++i) {
-    places[i] = left_element<T, UNITS * SIZE, Unit>(first_row + i * STEP, column);
+    places[i] = left_element<T, UNITS * SIZE, Unit>(first_row + i * STEP, lane % UNITS);
   }
   ROLLED for (uint done = 0; done < COUNT * STEP; done += AT_ONCE * STEP) {
     Fetched<Unit> values[AT_ONCE];
     UNROLL for (uint i = 0; i < AT_ONCE; ++i) {
       const uint4 window = read_words(windows, first_row + done + i * STEP);
-      const bool in_rows = inside(int(window.x) + tap.row, tap.height);
-      const bool in_columns = inside(int(window.y) + tap.column, p.columns.inputs);
-      values[i] = fetch(in_rows && in_columns, x, (window.z + shift) / SIZE);
+      const bool in_rows = inside(int(window.z) + tap.row, tap.height);
+      const bool in_columns = inside(int(window.w) + tap.column, p.columns.inputs);
+      const bool wanted = MASKED ? (bits & ~window.y) == 0 : in_rows && in_columns;
+      values[i] = fetch(wanted, x, (window.x + shift) / SIZE);
     }
     UNROLL for (uint i = 0; i < AT_ONCE; ++i) {
       const uint rows_down = done + i / PATTERNS * PATTERNS * STEP;
       stage_element(left, places[i % PATTERNS] + rows_down * UNITS, values[i]);
+    }
+  }
+}
+
+template <typename T, int ROWS, int UNITS, int SIZE, int THREADS, typename Unit>
+METAL_FUNC void gather_units(Staging left, Source<Unit> x, Staging windows, Reduction reduction,
+                             uint k, uint lane, CONSTANT(ConvParams) p) {
+  const Tap tap = tap_at(k + lane % UNITS * SIZE, reduction, p);
+  if (p.masks_taps != 0) {
+    gather_in_zeros<true, T, ROWS, UNITS, SIZE, THREADS>(left, x, windows, tap, lane, p);
+  } else if (p.folds == 0) {
+    gather_in_zeros<false, T, ROWS, UNITS, SIZE, THREADS>(left, x, windows, tap, lane, p);
+  } else {
+    ROLLED for (uint row = lane / UNITS; row < ROWS; row += THREADS / UNITS) {
+      const uint4 window = read_words(windows, row);
+      const int down = fold(int(window.z) + tap.row, p.rows, p) - int(window.z);
+      const int across = fold(int(window.w) + tap.column, p.columns, p) - int(window.w);
+      const uint offset = window.x + input_offset(p, 0, down, across) + tap.channel;
+      stage_element(left, left_element<T, UNITS * SIZE, Unit>(row, lane % UNITS),
+                    fetch(tap.height > 0, x, offset / SIZE));
     }
   }
 }

@@ -40,21 +40,27 @@ METAL_FUNC void emit_rows(Buffers<T, T> b, CONSTANT(ConvParams) p, Staging band,
                           uint row, uint index, Spot column, V shift) {
   constexpr uint PITCH = MATRIX_BAND_PITCH(COLUMNS);
   uint offsets[COUNT];
+  bool wanted[COUNT];
   V sums[COUNT];
   UNROLL for (uint i = 0; i < COUNT; ++i) {
     const uint slot = (row + i * DOWN) * PITCH;
-    const uint4 words = read_words(band, slot + COLUMNS / 4);
-    const Spot position = {int(words.x), int(words.y), words.z, 0};
-    offsets[i] = offset_at(position, column, p);
+    const uint4 spot = read_words(band, slot + COLUMNS / 4);
+    offsets[i] = spot.x + column.offset;
+    wanted[i] = (spot.y & column.cuts) == 0;
     sums[i] = staged_like(shift, band, slot, index) + shift;
   }
-  if (p.splits.value == 1) {
-    store_all(b, p, offsets, column.channel, sums);
+  if (p.splits.value > 1) {
+    UNROLL for (uint i = 0; i < COUNT; ++i) {
+      write_if(wanted[i], b.scratch, split * p.total_outputs + offsets[i], sums[i]);
+    }
     return;
   }
-  UNROLL for (uint i = 0; i < COUNT; ++i) {
-    if (offsets[i] != ABSENT) write_lanes(b.scratch, split * p.total_outputs + offsets[i], sums[i]);
+  if (p.has_extras != 0) {
+    UNROLL for (uint i = 0; i < COUNT; ++i) {
+      if (wanted[i]) sums[i] = with_extras(b, p, offsets[i], column.channel, sums[i]);
+    }
   }
+  UNROLL for (uint i = 0; i < COUNT; ++i) write_if(wanted[i], b.y, offsets[i], raised(sums[i], p.low));
 }
 
 // Stores a band: 16 rows of COLUMNS sums, each followed by its position's spot. They are finished,
@@ -98,7 +104,7 @@ METAL_FUNC void emit_tile(Buffers<T, T> b, CONSTANT(ConvParams) p,
           IN_STRIPS ? strip_spot(position, block.part, p) : position_spot(position, block.part, p);
       if (lane < 16) {
         write_words(band, lane * PITCH + WIDTH / 4,
-                    uint4(uint(spot.row), uint(spot.column), spot.offset, 0u));
+                    uint4(spot.offset, spot.cuts, 0u, 0u));
       }
     }
     simdgroup_barrier(mem_flags::mem_threadgroup);

@@ -4,6 +4,7 @@
 //
 // A chunk is 8 channels, which fill a slot. A unit is a chunk at one tap: 8 rows of the weights.
 #define AWAITS_INPUTS
+#define MOST_REGISTERS 128
 #include "entry.h"
 #include "matrix_outputs.h"
 #include "patch_inputs.h"
@@ -38,13 +39,13 @@ METAL_FUNC void stage_units(Staging stage, Source<half> weights, uint offset, ui
   }
 }
 
-template <int ROWS, int COLUMNS, int UNITS, int DOWN, int STAGES>
+template <int ROWS, int COLUMNS, int UNITS, int DOWN, int ACROSS, int STAGES>
 METAL_FUNC void convolve_patch(Buffers<half, half> b, CONSTANT(ConvParams) p, Position at,
                                Staging memory) {
-  constexpr int THREADS = 32 * DOWN;
+  constexpr int THREADS = 32 * DOWN * ACROSS;
   constexpr uint STAGE_SLOTS = UNITS * COLUMNS;
-  const Staging stages = pinned(memory), last_inputs = advance(stages, STAGES * STAGE_SLOTS);
-  const Staging pairs = advance(last_inputs, 1), pixels = advance(pairs, p.patch_pair_slots);
+  const Staging stages = pinned(memory), pairs = advance(stages, STAGES * STAGE_SLOTS);
+  const Staging pixels = pinned(advance(pairs, p.patch_pair_slots));
   const Staging patch = advance(pixels, (p.patch_pixels + 3) / 4);
 
   const Block block = block_at<ROWS, COLUMNS>(at.group, p);
@@ -61,9 +62,10 @@ METAL_FUNC void convolve_patch(Buffers<half, half> b, CONSTANT(ConvParams) p, Po
 
   const Source<half> weights = advance(b.weights, block.product * p.matrix_size);
   const uint taps = tap_rows * tap_columns, unit_size = 8 * p.matrix_pitch;
-  const uint tile_row = at.lane / 32 * 16;
-  Tile<half, ROWS / DOWN, COLUMNS, DOWN> tile;
-  start_on_patch(tile, tile_row, at.lane % 32);
+  const uint tile_row = at.lane / 32 % DOWN * 16;
+  const uint tile_column = ACROSS == 1 ? 0 : at.lane / 32 / DOWN * (COLUMNS / ACROSS);
+  Tile<half, ROWS / DOWN, COLUMNS / ACROSS, DOWN> tile;
+  start_on_patch<COLUMNS>(tile, tile_row, tile_column, at.lane % 32);
 
   ROLLED for (uint chunk = first_chunk; chunk < end_chunk; chunk += p.patch_chunks.value) {
     const uint chunks = min(p.patch_chunks.value, end_chunk - chunk), units = chunks * taps;
@@ -76,10 +78,9 @@ METAL_FUNC void convolve_patch(Buffers<half, half> b, CONSTANT(ConvParams) p, Po
     }
     if (chunk == first_chunk) {
       await_inputs();
-      stage_last_inputs(last_inputs, b.x, at.lane, p);
       threadgroup_barrier(mem_flags::mem_threadgroup);
     }
-    stage_patch<THREADS>(patch, b.x, pixels, last_inputs, chunk, chunks, at.lane, p);
+    stage_patch<THREADS>(patch, b.x, pixels, chunk, chunks, at.lane, p);
     end_stage();
     await_stages<0>(tile);
 
@@ -94,7 +95,7 @@ METAL_FUNC void convolve_patch(Buffers<half, half> b, CONSTANT(ConvParams) p, Po
         offset += UNITS * unit_size;
       }
       end_stage();
-      multiply_add_pairs<UNITS / 2>(tile, patch, pairs, unit / 2, (units - unit + 1) / 2,
+      multiply_add_pairs<UNITS / 2, COLUMNS>(tile, patch, pairs, unit / 2, (units - unit + 1) / 2,
                                     advance(stages, stage));
       spare = stage;
       stage = stage == (STAGES - 1) * STAGE_SLOTS ? 0 : stage + STAGE_SLOTS;
@@ -102,10 +103,11 @@ METAL_FUNC void convolve_patch(Buffers<half, half> b, CONSTANT(ConvParams) p, Po
     threadgroup_barrier(mem_flags::mem_threadgroup);
   }
 
-  emit_tile<MATRIX_BAND_COLUMNS(COLUMNS, DOWN, 1), true>(b, p, tile, stages, block, tile_row, 0, at);
+  if (block.first_column + tile_column >= p.matrix_columns) return;
+  emit_tile<MATRIX_BAND_COLUMNS(COLUMNS, DOWN, ACROSS), true>(b, p, tile, stages, block, tile_row, tile_column, at);
 }
 
-#define INSTANTIATE(name, rows, columns, units, down, stages)                \
-  STAGING_KERNEL(name##_f16, half, half, ConvParams, 32 * down, PATCH_SLOTS, \
-                 convolve_patch<rows, columns, units, down, stages>)
+#define INSTANTIATE(name, rows, columns, units, down, across, stages)                \
+  STAGING_KERNEL(name##_f16, half, half, ConvParams, 32 * down * across, PATCH_SLOTS, \
+                 convolve_patch<rows, columns, units, down, across, stages>)
 MATRIX_PATCH_VARIANTS(INSTANTIATE)

@@ -9,6 +9,7 @@ struct Divisor {
 };
 
 #define MAX_PHASES 8
+#define MASKED_TAPS 15
 #define TAP_PITCH 32u  // Channels in a block of depthwise weights.
 
 // The window of one phase: position q reads q * stride + origin + tap * dilation.
@@ -30,6 +31,7 @@ struct Axis {
   Divisor tiles;   // Threads' tiles, or positions, along this axis.
   Divisor step;    // The dilation for depthwise tiles, the stride for transposed kernels.
   int first;       // Transposed: the first position, or where position 0 lands in the output.
+  int last;  // Where the last position lands.
   int tap_step;    // Transposed: from one tap of a phase to the next,
   int input_step;  // and how far back the input moves with it.
   int patch;       // The inputs that a threadgroup stages, or the rows that a thread walks down.
@@ -65,6 +67,7 @@ struct ConvParams {
   Divisor parts;
   Divisor tap_columns[2];  // The two widths that a phase's window can have, the larger first.
   uint scatters;           // Whether outputs are placed by phase.
+  uint masks_taps;  // Whether windows are padded with zeros and span at most MASKED_TAPS.
   uint aligned_inputs;     // Whether a group's channels can be accessed in fours.
   uint aligned_outputs;
 

@@ -18,12 +18,6 @@ METAL_FUNC void list_pixels(Staging list, uint first_position, Part part, uint l
   }
 }
 
-// The inputs after the last whole 16 bytes, where a wide load would leave the buffer.
-METAL_FUNC void stage_last_inputs(Staging slot, Source<half> x, uint lane, CONSTANT(ConvParams) p) {
-  const uint offset = p.total_inputs / 8 * 8 + lane;
-  if (lane < 8) stage_element(slot, lane, fetch(offset < p.total_inputs, x, offset));
-}
-
 METAL_FUNC uint joined(bool odd, uint low, uint high) { return odd ? low >> 16 | high << 16 : low; }
 
 // The 8 elements from `offset` on, out of the aligned 16 around them.
@@ -44,7 +38,7 @@ METAL_FUNC uint mask_of(int count) { return count > 1 ? 0xffffffffu : count > 0 
 // Stages `chunks` chunks from `first_chunk` on, and one of zeros if that count is odd. A thread
 // keeps to one chunk, and its neighbours take the pixel's others.
 template <int THREADS>
-METAL_FUNC void stage_patch(Staging patch, Source<half> x, Staging pixels, Staging last_inputs,
+METAL_FUNC void stage_patch(Staging patch, Source<half> x, Staging pixels,
                             uint first_chunk, uint chunks, uint lane, CONSTANT(ConvParams) p) {
   const Division own = divide(lane, p.patch_chunks);
   const uint step = divide(THREADS, p.patch_chunks).quotient;
@@ -57,34 +51,43 @@ METAL_FUNC void stage_patch(Staging patch, Source<half> x, Staging pixels, Stagi
     const Source<half> channels = advance(x, channel);
     for (uint pixel = own.quotient; pixel < p.patch_pixels; pixel += step) {
       const uint offset = read_word(pixels, pixel);
-      stage_slot<false>(slots, pixel, channels, offset, count > 0 && offset != ABSENT);
+      stage_slot<true>(slots, pixel, channels, offset, count > 0 && offset != ABSENT);
     }
     return;
   }
 
   constexpr uint AT_ONCE = 4;
-  const uint4 last = read_words(last_inputs, 0);
   const uint4 mask =
       uint4(mask_of(count), mask_of(count - 2), mask_of(count - 4), mask_of(count - 6));
-  const uint whole = count > 0 ? p.total_inputs / 8 : 0;
-  ROLLED for (uint first = own.quotient; first < p.patch_pixels; first += AT_ONCE * step) {
+  // Wide loads keep to the input's whole slots. A pixel after `last_whole` needs more than those.
+  const uint last_slot = p.total_inputs / 8 - 1, last_pixel = p.patch_pixels - 1;
+  const int last_whole = max(int(last_slot * 8 - channel) + 8 - min(count, 8), -1);
+  ROLLED for (uint first = own.quotient; first <= last_pixel; first += AT_ONCE * step) {
     uint offsets[AT_ONCE];
     uint4 lows[AT_ONCE];
     uint4 highs[AT_ONCE];
     UNROLL for (uint i = 0; i < AT_ONCE; ++i) {
-      const uint pixel = first + i * step;
-      offsets[i] = pixel < p.patch_pixels ? read_word(pixels, pixel) : ABSENT;
+      offsets[i] = read_word(pixels, min(first + i * step, last_pixel));
       const uint index = offsets[i] / 8 + channel / 8;
-      lows[i] = read_slot_or(last, index < whole, x, index);
-      highs[i] = read_slot_or(last, index + 1 < whole, x, index + 1);
+      lows[i] = read_words(x, min(index, last_slot));
+      highs[i] = read_words(x, min(index + 1, last_slot));
     }
+    int furthest = -1;
     UNROLL for (uint i = 0; i < AT_ONCE; ++i) {
-      if (first + i * step >= p.patch_pixels) continue;
       const uint4 bits = realigned(lows[i], highs[i], offsets[i]);
-      const uint present = offsets[i] != ABSENT ? 0xffffffffu : 0u;
-      write_words(slots, first + i * step,
-                  uint4(bits.x & mask.x & present, bits.y & mask.y & present,
-                        bits.z & mask.z & present, bits.w & mask.w & present));
+      const uint present = (offsets[i] >> 31) - 1;
+      const uint4 kept = uint4(bits.x & mask.x & present, bits.y & mask.y & present,
+                               bits.z & mask.z & present, bits.w & mask.w & present);
+      if (first + i * step <= last_pixel) write_words(slots, first + i * step, kept);
+      furthest = max(furthest, int(offsets[i]));
+    }
+    if (furthest <= last_whole) continue;
+    ROLLED for (uint pixel = first; pixel <= min(first + (AT_ONCE - 1) * step, last_pixel); pixel += step) {
+      const uint offset = read_word(pixels, pixel);
+      if (int(offset) <= last_whole) continue;
+      ROLLED for (int i = 0; i < min(count, 8); ++i) {
+        stage_element(slots, pixel * 8 + uint(i), fetch(true, x, offset + channel + uint(i)));
+      }
     }
   }
 }

@@ -129,43 +129,53 @@
   X(matrix_gather_64x64x16, 64, 64, 16, 1, 4, 3, true)   \
   X(matrix_gather_128x32x16, 128, 32, 16, 4, 1, 2, true) \
   X(matrix_gather_128x16x16, 128, 16, 16, 4, 1, 2, true) \
-  X(matrix_gather_128x24x16, 128, 24, 16, 2, 1, 2, true) \
-  X(matrix_gather_128x24x16_b, 128, 24, 16, 4, 1, 2, true) \
-  X(matrix_gather_128x40x16, 128, 40, 16, 2, 1, 2, true) \
-  X(matrix_gather_128x40x16_b, 128, 40, 16, 4, 1, 2, true) \
-  X(matrix_gather_128x48x16, 128, 48, 16, 4, 1, 2, true) \
-  X(matrix_gather_64x48x16, 64, 48, 16, 2, 1, 2, true) \
-  X(matrix_gather_128x80x16, 128, 80, 16, 4, 1, 2, true) \
-  X(matrix_gather_64x80x16, 64, 80, 16, 2, 1, 2, true) \
-  X(matrix_gather_128x72x16, 128, 72, 16, 4, 1, 2, true) \
-  X(matrix_gather_64x24x32, 64, 24, 32, 4, 1, 2, true) \
-  X(matrix_gather_64x48x32, 64, 48, 32, 4, 1, 2, true) \
+  X(matrix_gather_128x24x16_212, 128, 24, 16, 2, 1, 2, true) \
+  X(matrix_gather_128x24x16_412, 128, 24, 16, 4, 1, 2, true) \
+  X(matrix_gather_64x24x16_112, 64, 24, 16, 1, 1, 2, true) \
+  X(matrix_gather_64x24x16_212, 64, 24, 16, 2, 1, 2, true) \
+  X(matrix_gather_64x24x8_213, 64, 24, 8, 2, 1, 3, true) \
+  X(matrix_gather_128x40x16_412, 128, 40, 16, 4, 1, 2, true) \
+  X(matrix_gather_64x40x16_212, 64, 40, 16, 2, 1, 2, true) \
+  X(matrix_gather_64x40x8_213, 64, 40, 8, 2, 1, 3, true) \
+  X(matrix_gather_128x48x16_412, 128, 48, 16, 4, 1, 2, true) \
+  X(matrix_gather_64x48x16_212, 64, 48, 16, 2, 1, 2, true) \
+  X(matrix_gather_128x80x16_412, 128, 80, 16, 4, 1, 2, true) \
+  X(matrix_gather_64x72x16_212, 64, 72, 16, 2, 1, 2, true) \
+  X(matrix_gather_64x72x8_213, 64, 72, 8, 2, 1, 3, true) \
+  X(matrix_gather_128x56x16_412, 128, 56, 16, 4, 1, 2, true) \
+  X(matrix_gather_64x24x32_412, 64, 24, 32, 4, 1, 2, true) \
+  X(matrix_gather_32x48x32_223, 32, 48, 32, 2, 2, 3, true) \
+  X(matrix_gather_64x48x16_223, 64, 48, 16, 2, 2, 3, true) \
   X(matrix_gather_32x32x32, 32, 32, 32, 2, 2, 3, true)
 
-// Tile rows and columns, units in a step, SIMD groups, stages.
+// Tile rows and columns, units in a step, SIMD groups down and across, stages.
 #define MATRIX_PATCH_VARIANTS(X) \
-  X(matrix_patch_64x16_u16d4s3, 64, 16, 16, 4, 3) \
-  X(matrix_patch_64x32_u8d4s3, 64, 32, 8, 4, 3) \
-  X(matrix_patch_64x48_u8d4s2, 64, 48, 8, 4, 2) \
-  X(matrix_patch_64x80_u4d4s2, 64, 80, 4, 4, 2) \
-  X(matrix_patch_64x144_u4d4s2, 64, 144, 4, 4, 2) \
-  X(matrix_patch_128x24_u8d4s3, 128, 24, 8, 4, 3) \
-  X(matrix_patch_128x32_u8d4s2, 128, 32, 8, 4, 2) \
-  X(matrix_patch_256x32_u8d4s2, 256, 32, 8, 4, 2) \
-  X(matrix_patch_256x16_u8d4s3, 256, 16, 8, 4, 3) \
-  X(matrix_patch_128x40_u6d4s3, 128, 40, 6, 4, 3) \
-  X(matrix_patch_128x48_u6d4s3, 128, 48, 6, 4, 3) \
-  X(matrix_patch_128x64_u4d4s3, 128, 64, 4, 4, 3) \
-  X(matrix_patch_128x64_u6d4s2, 128, 64, 6, 4, 2) \
-  X(matrix_patch_128x64_u6d8s2, 128, 64, 6, 8, 2) \
-  X(matrix_patch_256x64_u4d8s3, 256, 64, 4, 8, 3) \
-  X(matrix_patch_192x64_u4d4s3, 192, 64, 4, 4, 3) \
-  X(matrix_patch_128x72_u4d4s3, 128, 72, 4, 4, 3) \
-  X(matrix_patch_128x72_u4d8s2, 128, 72, 4, 8, 2) \
-  X(matrix_patch_128x96_u4d4s2, 128, 96, 4, 4, 2) \
-  X(matrix_patch_128x128_u4d8s2, 128, 128, 4, 8, 2) \
-  X(matrix_patch_128x128_u4d4s2, 128, 128, 4, 4, 2) \
-  X(matrix_patch_128x144_u4d8s2, 128, 144, 4, 8, 2)
+  X(matrix_patch_32x32_u12d22s3, 32, 32, 12, 2, 2, 3) \
+  X(matrix_patch_32x48_u10d22s2, 32, 48, 10, 2, 2, 2) \
+  X(matrix_patch_16x64_u10d14s2, 16, 64, 10, 1, 4, 2) \
+  X(matrix_patch_64x16_u16d41s3, 64, 16, 16, 4, 1, 3) \
+  X(matrix_patch_64x32_u8d41s3, 64, 32, 8, 4, 1, 3) \
+  X(matrix_patch_64x48_u8d41s2, 64, 48, 8, 4, 1, 2) \
+  X(matrix_patch_64x72_u6d41s2, 64, 72, 6, 4, 1, 2) \
+  X(matrix_patch_64x80_u6d41s2, 64, 80, 6, 4, 1, 2) \
+  X(matrix_patch_64x112_u4d41s2, 64, 112, 4, 4, 1, 2) \
+  X(matrix_patch_64x144_u4d41s2, 64, 144, 4, 4, 1, 2) \
+  X(matrix_patch_64x160_u4d41s2, 64, 160, 4, 4, 1, 2) \
+  X(matrix_patch_128x24_u8d41s3, 128, 24, 8, 4, 1, 3) \
+  X(matrix_patch_128x32_u8d41s2, 128, 32, 8, 4, 1, 2) \
+  X(matrix_patch_256x32_u8d41s2, 256, 32, 8, 4, 1, 2) \
+  X(matrix_patch_256x16_u8d41s3, 256, 16, 8, 4, 1, 3) \
+  X(matrix_patch_128x40_u10d41s2, 128, 40, 10, 4, 1, 2) \
+  X(matrix_patch_128x48_u10d41s2, 128, 48, 10, 4, 1, 2) \
+  X(matrix_patch_128x56_u8d41s2, 128, 56, 8, 4, 1, 2) \
+  X(matrix_patch_128x64_u8d41s2, 128, 64, 8, 4, 1, 2) \
+  X(matrix_patch_128x64_u6d41s2, 128, 64, 6, 4, 1, 2) \
+  X(matrix_patch_128x72_u6d41s2, 128, 72, 6, 4, 1, 2) \
+  X(matrix_patch_128x72_u4d41s2, 128, 72, 4, 4, 1, 2) \
+  X(matrix_patch_128x80_u6d41s2, 128, 80, 6, 4, 1, 2) \
+  X(matrix_patch_128x112_u4d81s2, 128, 112, 4, 8, 1, 2) \
+  X(matrix_patch_128x128_u4d81s2, 128, 128, 4, 8, 1, 2) \
+  X(matrix_patch_128x144_u4d81s2, 128, 144, 4, 8, 1, 2)
 #define PATCH_SLOTS 2048
 
 // Slots of threadgroup memory: the stages, then a slot for each row's window if inputs are
@@ -175,7 +185,7 @@
 #define MATRIX_SMALLER(a, b) ((a) < (b) ? (a) : (b))
 #define MATRIX_BAND_WITHIN(columns, most) \
   ((columns) <= (most) ? (columns) : (columns) % 16 == 0 && (columns) / 2 <= (most) ? (columns) / 2 : \
-   (columns) % 32 == 0 ? 32 : (columns) % 48 == 0 ? 48 : 24)
+   (columns) % 32 == 0 ? 32 : (columns) % 48 == 0 ? 48 : 16)
 #define MATRIX_BAND_COLUMNS(columns, down, across) \
   MATRIX_BAND_WITHIN(columns / across, down * across > 4 ? 48 : 80)
 #define MATRIX_BAND_PITCH(columns) (((columns) + 15) / 16 * 4 + 2)

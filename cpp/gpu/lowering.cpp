@@ -35,6 +35,7 @@ void lower_transposed(Axis& axis, const Window& window, Packing packing) {
     axis.phase_count = divisor(window.stride);
     axis.tiles = divisor(ceil_div(axis.outputs, window.stride));
   }
+  axis.last = axis.first + int(axis.tiles.value - 1) * window.stride;
   axis.stride = 1;
   axis.dilation = axis.input_step;
 }
@@ -57,6 +58,8 @@ int most_taps(const Axis& axis) {
                           [](Phase a, Phase b) { return a.taps < b.taps; })
       ->taps;
 }
+
+int64_t reach_of(const Axis& axis) { return int64_t{most_taps(axis) - 1} * axis.dilation; }
 
 std::optional<Packing> lowering_of(const Problem& problem) {
   const Filter& filter = problem.filter;
@@ -92,6 +95,7 @@ Lowered lower(const Problem& problem) {
   p.positions = p.batch * p.rows.tiles.value * p.columns.tiles.value;
   p.matrix_columns = filter.group_outputs() * (packing == Packing::merged_phases ? phases : 1);
   p.parts = divisor(parts);
+  p.masks_taps = !p.folds && std::max(reach_of(p.rows), reach_of(p.columns)) < MASKED_TAPS;
   const int widest = most_taps(p.columns);
   p.tap_columns[0] = divisor(std::max(widest, 1));
   p.tap_columns[1] = divisor(std::max(widest - 1, 1));

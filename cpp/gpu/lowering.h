@@ -23,5 +23,7 @@ Lowered lower(const Problem& problem);
 
 // Of any phase of a lowered axis.
 int most_taps(const Axis& axis);
+// From the first of those taps' inputs to the last.
+int64_t reach_of(const Axis& axis);
 
 }  // namespace mtlconv::gpu

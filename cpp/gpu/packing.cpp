@@ -154,7 +154,7 @@ PackedShape packed_shape(Packing packing, const Filter& filter) {
     }
     // The direct kernels read rows in fours, and more than 8 columns in sixteens.
     return PackedShape{count, round_up((taps - 1) * inputs + padded_inputs(filter), kRowMultiple),
-                       round_up<int64_t>(columns, columns > 32 && getenv("PAD") ? 64 : columns > 8 ? 2 * kColumnMultiple : kColumnMultiple)};
+                       round_up<int64_t>(columns, columns > 32 ? 64 : columns > 8 ? 2 * kColumnMultiple : kColumnMultiple)};
   };
   switch (packing) {
     case Packing::taps:

@@ -66,10 +66,9 @@ METAL_FUNC void stage_slot(Staging staging, uint slot, Source<T> source, uint of
   elements<uint4>(staging)[slot] = bits;
 }
 
-// The `index`th 16 bytes, if `wanted`.
-METAL_FUNC uint4 read_slot_or(uint4 otherwise, bool wanted, Source<half> source, uint index) {
-  if (wanted) otherwise = reinterpret_cast<device const uint4*>(source.data)[index];
-  return otherwise;
+// The `index`th 16 bytes.
+METAL_FUNC uint4 read_words(Source<half> source, uint index) {
+  return reinterpret_cast<device const uint4*>(source.data)[index];
 }
 
 template <typename T>
@@ -94,6 +93,16 @@ METAL_FUNC Fetched<T> fetch(bool wanted, Source<T> source, uint offset) {
 template <typename T>
 METAL_FUNC void stage_element(Staging staging, uint element, Fetched<T> fetched) {
   elements<T>(staging)[element] = fetched.value;
+}
+
+template <typename T>
+METAL_FUNC void write_if(bool wanted, Sink<T> sink, uint offset, float value) {
+  if (wanted) write(sink, offset, value);
+}
+
+template <typename T>
+METAL_FUNC void write_if(bool wanted, Sink<T> sink, uint offset, float4 value) {
+  if (wanted) write4(sink, offset, value);
 }
 
 // Elsewhere staging runs in the background, in stages that are awaited until PENDING are left.
@@ -151,21 +160,21 @@ METAL_FUNC void multiply_add(thread Tile<T, ROWS, COLUMNS, DOWN>& tile, Staging 
 }
 
 // The same two for a patch, where the 8 columns of a unit have a slot for each row.
-template <int ROWS, int COLUMNS, int DOWN>
-METAL_FUNC void start_on_patch(thread Tile<half, ROWS, COLUMNS, DOWN>& tile, uint row, uint lane) {
-  start<8, COLUMNS>(tile, row, 0, lane);
+template <int WIDTH, int ROWS, int COLUMNS, int DOWN>
+METAL_FUNC void start_on_patch(thread Tile<half, ROWS, COLUMNS, DOWN>& tile, uint row, uint column, uint lane) {
+  start<8, WIDTH>(tile, row, column, lane);
 }
 
 // Takes `count` pairs of units, or MOST if that is fewer, from the `first` in the list `pairs` on.
 // The right operand has a row of 8x8 blocks for each unit.
-template <uint MOST, int ROWS, int COLUMNS, int DOWN>
+template <uint MOST, int WIDTH, int ROWS, int COLUMNS, int DOWN>
 METAL_FUNC void multiply_add_pairs(thread Tile<half, ROWS, COLUMNS, DOWN>& tile, Staging patch,
                                    Staging pairs, uint first, uint count, Staging right) {
   ROLLED for (uint unit = 0; unit < 2 * min(count, MOST); ++unit) {
     const uint pair = read_word(pairs, first + unit / 2);
     const uint slot = (pair & 0xffffu) + unit % 2 * (pair >> 16);
     multiply_add_eight<64>(tile, elements<half>(patch) + tile.left + slot * 8,
-                           elements<half>(right) + unit * COLUMNS * 8);
+                           elements<half>(right) + tile.right + unit * WIDTH * 8);
   }
 }
 

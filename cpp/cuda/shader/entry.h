@@ -14,6 +14,12 @@
 #define RESIDENT_GROUPS 0
 #endif
 
+#ifdef MOST_REGISTERS
+#define STAGING_BOUNDS(threads) threads, 65536 / MOST_REGISTERS / (threads)
+#else
+#define STAGING_BOUNDS(threads) threads
+#endif
+
 #define KERNEL_HEAD(name, In, Out, Params, ...)                                                \
   extern "C" __global__ void __launch_bounds__(__VA_ARGS__)                                    \
       name(const In* x, const In* weights, const float* channels, const Out* residual, Out* y, \
@@ -31,7 +37,7 @@
   }
 
 #define STAGING_KERNEL(name, In, Out, Params, THREADS, SLOTS, ...) \
-  KERNEL_HEAD(name, In, Out, Params, THREADS) {                    \
+  KERNEL_HEAD(name, In, Out, Params, STAGING_BOUNDS(THREADS)) {                 \
     __shared__ __align__(1024) float4 slots[SLOTS];                \
     KERNEL_ARGUMENTS(In, Out)                                      \
     __VA_ARGS__(buffers, p, at, Staging{slots});                   \

@@ -157,18 +157,19 @@ METAL_FUNC void multiply_add(Tile<float, ROWS, COLUMNS, DOWN>& tile, Staging lef
   }
 }
 
-template <int ROWS, int COLUMNS, int DOWN>
-METAL_FUNC void start_on_patch(Tile<half, ROWS, COLUMNS, DOWN>& tile, uint row, uint lane) {
+template <int WIDTH, int ROWS, int COLUMNS, int DOWN>
+METAL_FUNC void start_on_patch(Tile<half, ROWS, COLUMNS, DOWN>& tile, uint row, uint column, uint lane) {
   tile = {};
   if constexpr (Tile<half, ROWS, COLUMNS, DOWN>::BY_WARPGROUP) {
+    static_assert(COLUMNS == WIDTH);
     tile.left = DOWN == 4 ? 0 : __shfl_sync(~0u, row / 64 * 64, 0);
   } else {
     tile.left = row + lane % 16;
-    tile.right = lane / 8 % 2 * COLUMNS + lane % 8;
+    tile.right = lane / 8 % 2 * WIDTH + column + lane % 8;
   }
 }
 
-template <uint MOST, int ROWS, int COLUMNS, int DOWN>
+template <uint MOST, int WIDTH, int ROWS, int COLUMNS, int DOWN>
 METAL_FUNC void multiply_add_pairs(Tile<half, ROWS, COLUMNS, DOWN>& tile, Staging patch,
                                    Staging pairs, uint first, uint count, Staging right) {
   const uint own_left = shared_address(patch, tile.left);
@@ -193,7 +194,8 @@ METAL_FUNC void multiply_add_pairs(Tile<half, ROWS, COLUMNS, DOWN>& tile, Stagin
     if (count >= MOST) return multiply(Amount<MOST>(), 0);
     ROLLED for (uint k = 0; k < count; ++k) multiply(Amount<1>(), k);
   } else {
-    ROLLED for (uint k = 0; k < min(count, MOST); ++k) {
+    UNROLL for (uint k = 0; k < MOST; ++k) {
+      if (k >= count) break;
       const uint pair = read_word(pairs, first + k);
       const uint slot = (pair & 0xffff) + threadIdx.x / 16 % 2 * (pair >> 16);
       uint4 lefts[ROWS / 16];
@@ -201,7 +203,7 @@ METAL_FUNC void multiply_add_pairs(Tile<half, ROWS, COLUMNS, DOWN>& tile, Stagin
         lefts[i] = load_matrices(own_left + (slot + i * DOWN * 16) * 16);
       }
       UNROLL for (uint j = 0; j < COLUMNS / 8; ++j) {
-        const uint2 rights = load_two_transposed(own_right + (k * 2 * COLUMNS + j * 8) * 16);
+        const uint2 rights = load_two_transposed(own_right + (k * 2 * WIDTH + j * 8) * 16);
         UNROLL for (uint i = 0; i < ROWS / 16; ++i) {
           mma(tile.sums[i][j], lefts[i], rights.x, rights.y);
         }

@@ -7,8 +7,6 @@
 namespace mtlconv::gpu {
 namespace {
 
-int64_t reach_of(const Axis& axis) { return int64_t{most_taps(axis) - 1} * axis.dilation; }
-
 // From one row of a strip to the next, or one strip to the next, when all of the axis is in one.
 // The zeros that pad its end are also those that pad the next one's start.
 int64_t padded_length(const Axis& axis, bool folds) {
@@ -29,13 +27,13 @@ struct Strips {
 
 class MatrixPatch : public Kernel {
  public:
-  MatrixPatch(const char* variant, int rows, int columns, int units, int down, int stages)
+  MatrixPatch(const char* variant, int rows, int columns, int units, int down, int across, int stages)
       : Kernel("matrix_patch", variant),
         rows_(rows),
         columns_(columns),
         units_(units),
         stages_(stages) {
-    fixed_threads = 32 * down;
+    fixed_threads = 32 * down * across;
     slots = PATCH_SLOTS;
     needs_matrix_units = splits_sums = true;
   }
@@ -47,6 +45,7 @@ class MatrixPatch : public Kernel {
     const Lowered lowered = lower(problem);
     const ConvParams& p = lowered.params;
     if (p.rows.stride > 1 || p.columns.stride > 1 || p.group_inputs >= kDeepest) return false;
+    if (problem.image_inputs() < 8) return false;  // Wide loads need one whole slot.
     const std::optional<Strips> strips = best_strips(p, 1);
     if (!strips) return false;
     // One job must hold the batch, since a later one's inputs might not start on 16 bytes.
@@ -102,7 +101,7 @@ class MatrixPatch : public Kernel {
 
   // An even count, the same for each of a split's patches; 0 if not even two fit.
   int chunks_in_patch(const ConvParams& p, int64_t pixels, int twos) const {
-    const int64_t room = slots - stages_ * units_ * columns_ - 1 - ceil_div<int64_t>(pixels, 4);
+    const int64_t room = slots - stages_ * units_ * columns_ - ceil_div<int64_t>(pixels, 4);
     for (int fit = int(std::min<int64_t>(twos, room / pixels / 2)); fit > 0; --fit) {
       const int chunks = 2 * ceil_div(twos, ceil_div(twos, fit));
       if (chunks * pitch_of(pixels, chunks) + pair_slots(p, chunks) <= room) return chunks;
