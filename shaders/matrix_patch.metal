@@ -14,7 +14,7 @@
 template <int THREADS>
 METAL_FUNC void list_pairs(Staging list, uint tap_rows, uint tap_columns, uint lane,
                            CONSTANT(ConvParams) p) {
-  ROLLED for (uint pair = lane; pair < p.patch_chunks.value / 2 * tap_rows * tap_columns;
+  ROLLED for (uint pair = lane; pair < p.patch_chunks / 2 * tap_rows * tap_columns;
               pair += THREADS) {
     uint slots[2];
     UNROLL for (uint i = 0; i < 2; ++i) {
@@ -67,8 +67,8 @@ METAL_FUNC void convolve_patch(Buffers<half, half> b, CONSTANT(ConvParams) p, Po
   Tile<half, ROWS / DOWN, COLUMNS / ACROSS, DOWN> tile;
   start_on_patch<COLUMNS>(tile, tile_row, tile_column, at.lane % 32);
 
-  ROLLED for (uint chunk = first_chunk; chunk < end_chunk; chunk += p.patch_chunks.value) {
-    const uint chunks = min(p.patch_chunks.value, end_chunk - chunk), units = chunks * taps;
+  ROLLED for (uint chunk = first_chunk; chunk < end_chunk; chunk += p.patch_chunks) {
+    const uint chunks = min(p.patch_chunks, end_chunk - chunk), units = chunks * taps;
     const uint end = (chunk * taps + units) * unit_size;
     uint offset = chunk * taps * unit_size + block.first_column * 8;
     ROLLED for (uint step = 0; step < STAGES - 1 && step * UNITS < units; ++step) {
@@ -80,9 +80,14 @@ METAL_FUNC void convolve_patch(Buffers<half, half> b, CONSTANT(ConvParams) p, Po
       await_inputs();
       threadgroup_barrier(mem_flags::mem_threadgroup);
     }
-    stage_patch<THREADS>(patch, b.x, pixels, chunk, chunks, at.lane, p);
+    const uint count = min(chunks * 8, p.group_inputs - chunk * 8);
+    copy_patch<THREADS>(patch, b.x, pixels, chunk * 8, count, at.lane, p);
     end_stage();
     await_stages<0>(tile);
+    if (p.group_inputs % 8 != 0) {
+      threadgroup_barrier(mem_flags::mem_threadgroup);
+      realign_patch<THREADS>(patch, pixels, count, at.lane, p);
+    }
 
     // Each step refills the stage that the one before it multiplied.
     uint stage = 0, spare = (STAGES - 1) * STAGE_SLOTS;

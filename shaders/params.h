@@ -75,7 +75,8 @@ struct ConvParams {
   Divisor strips;  // In an image.
   uint strip_width;
   uint patch_pixels;
-  Divisor patch_chunks;
+  uint patch_chunks;
+  Divisor patch_slots;  // For each pixel: one more than its chunks if they must be realigned.
   uint patch_pitch;  // From one chunk to the next, in slots.
   uint patch_pair_slots;
   uint total_inputs;

@@ -18,6 +18,25 @@ METAL_FUNC void list_pixels(Staging list, uint first_position, Part part, uint l
   }
 }
 
+// Copies the aligned slots in which each pixel's `count` channels from `channel` on lie. A thread
+// keeps to one of a pixel's slots, and its neighbours take the others.
+template <int THREADS>
+METAL_FUNC void copy_patch(Staging patch, Source<half> x, Staging pixels, uint channel, uint count,
+                           uint lane, CONSTANT(ConvParams) p) {
+  const Division own = divide(lane, p.patch_slots);
+  const uint step = divide(THREADS, p.patch_slots).quotient, first = own.remainder * 8;
+  if (own.quotient >= step || first >= count + 8) return;
+  const Staging slots = advance(patch, own.remainder * p.patch_pitch);
+  const uint skipped = channel + first;
+  const bool wanted = first < count + (p.group_inputs % 8 != 0 ? 7 : 0) && skipped < p.total_inputs;
+  const Source<half> source = advance(x, wanted ? skipped : 0);
+  const uint limit = wanted ? p.total_inputs - skipped : 0;
+  for (uint pixel = own.quotient; pixel < p.patch_pixels; pixel += step) {
+    const uint offset = min(read_word(pixels, pixel) & ~7u, limit);
+    stage_part_of_slot(slots, pixel, source, offset & ~7u, min(limit - offset, 8u));
+  }
+}
+
 METAL_FUNC uint joined(bool odd, uint low, uint high) { return odd ? low >> 16 | high << 16 : low; }
 
 // The 8 elements from `offset` on, out of the aligned 16 around them.
@@ -35,59 +54,24 @@ METAL_FUNC uint4 realigned(uint4 low, uint4 high, uint offset) {
 // Keeps the first `count` of a word's two elements.
 METAL_FUNC uint mask_of(int count) { return count > 1 ? 0xffffffffu : count > 0 ? 0xffffu : 0u; }
 
-// Stages `chunks` chunks from `first_chunk` on, and one of zeros if that count is odd. A thread
-// keeps to one chunk, and its neighbours take the pixel's others.
+// Moves each pixel's channels to the start of its slots, and clears the rest of two chunks.
 template <int THREADS>
-METAL_FUNC void stage_patch(Staging patch, Source<half> x, Staging pixels,
-                            uint first_chunk, uint chunks, uint lane, CONSTANT(ConvParams) p) {
-  const Division own = divide(lane, p.patch_chunks);
-  const uint step = divide(THREADS, p.patch_chunks).quotient;
-  if (own.quotient >= step || own.remainder >= chunks + chunks % 2) return;
-  const Staging slots = advance(patch, own.remainder * p.patch_pitch);
-  const uint channel = (first_chunk + own.remainder) * 8;
-  const int count = int(p.group_inputs) - int(channel);
-
-  if (p.group_inputs % 8 == 0) {
-    const Source<half> channels = advance(x, channel);
-    for (uint pixel = own.quotient; pixel < p.patch_pixels; pixel += step) {
-      const uint offset = read_word(pixels, pixel);
-      stage_slot<true>(slots, pixel, channels, offset, count > 0 && offset != ABSENT);
+METAL_FUNC void realign_patch(Staging patch, Staging pixels, uint count, uint lane,
+                              CONSTANT(ConvParams) p) {
+  const uint last = (count - 1) / 8;
+  const int rest = int(count - last * 8);
+  ROLLED for (uint pixel = lane; pixel < p.patch_pixels; pixel += THREADS) {
+    const uint offset = read_word(pixels, pixel), end = pixel + last * p.patch_pitch;
+    uint4 low = read_words(patch, pixel), high = read_words(patch, pixel + p.patch_pitch);
+    for (uint slot = pixel; slot < end; slot += p.patch_pitch) {
+      const uint4 next = read_words(patch, slot + 2 * p.patch_pitch);
+      write_words(patch, slot, realigned(low, high, offset));
+      low = high;
+      high = next;
     }
-    return;
-  }
-
-  constexpr uint AT_ONCE = 4;
-  const uint4 mask =
-      uint4(mask_of(count), mask_of(count - 2), mask_of(count - 4), mask_of(count - 6));
-  // Wide loads keep to the input's whole slots. A pixel after `last_whole` needs more than those.
-  const uint last_slot = p.total_inputs / 8 - 1, last_pixel = p.patch_pixels - 1;
-  const int last_whole = max(int(last_slot * 8 - channel) + 8 - min(count, 8), -1);
-  ROLLED for (uint first = own.quotient; first <= last_pixel; first += AT_ONCE * step) {
-    uint offsets[AT_ONCE];
-    uint4 lows[AT_ONCE];
-    uint4 highs[AT_ONCE];
-    UNROLL for (uint i = 0; i < AT_ONCE; ++i) {
-      offsets[i] = read_word(pixels, min(first + i * step, last_pixel));
-      const uint index = offsets[i] / 8 + channel / 8;
-      lows[i] = read_words(x, min(index, last_slot));
-      highs[i] = read_words(x, min(index + 1, last_slot));
-    }
-    int furthest = -1;
-    UNROLL for (uint i = 0; i < AT_ONCE; ++i) {
-      const uint4 bits = realigned(lows[i], highs[i], offsets[i]);
-      const uint present = (offsets[i] >> 31) - 1;
-      const uint4 kept = uint4(bits.x & mask.x & present, bits.y & mask.y & present,
-                               bits.z & mask.z & present, bits.w & mask.w & present);
-      if (first + i * step <= last_pixel) write_words(slots, first + i * step, kept);
-      furthest = max(furthest, int(offsets[i]));
-    }
-    if (furthest <= last_whole) continue;
-    ROLLED for (uint pixel = first; pixel <= min(first + (AT_ONCE - 1) * step, last_pixel); pixel += step) {
-      const uint offset = read_word(pixels, pixel);
-      if (int(offset) <= last_whole) continue;
-      ROLLED for (int i = 0; i < min(count, 8); ++i) {
-        stage_element(slots, pixel * 8 + uint(i), fetch(true, x, offset + channel + uint(i)));
-      }
-    }
+    const uint4 bits = realigned(low, high, offset);
+    write_words(patch, end, uint4(bits.x & mask_of(rest), bits.y & mask_of(rest - 2),
+                                  bits.z & mask_of(rest - 4), bits.w & mask_of(rest - 6)));
+    if (last % 2 == 0) write_words(patch, end + p.patch_pitch, uint4(0u, 0u, 0u, 0u));
   }
 }

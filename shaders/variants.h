@@ -136,6 +136,9 @@
   X(matrix_gather_64x24x8_213, 64, 24, 8, 2, 1, 3, true) \
   X(matrix_gather_128x40x16_412, 128, 40, 16, 4, 1, 2, true) \
   X(matrix_gather_64x40x16_212, 64, 40, 16, 2, 1, 2, true) \
+  X(matrix_gather_128x24x8_213, 128, 24, 8, 2, 1, 3, true) \
+  X(matrix_gather_128x40x8_413, 128, 40, 8, 4, 1, 3, true) \
+  X(matrix_gather_128x56x8_413, 128, 56, 8, 4, 1, 3, true) \
   X(matrix_gather_64x40x8_213, 64, 40, 8, 2, 1, 3, true) \
   X(matrix_gather_128x48x16_412, 128, 48, 16, 4, 1, 2, true) \
   X(matrix_gather_64x48x16_212, 64, 48, 16, 2, 1, 2, true) \
@@ -154,6 +157,8 @@
   X(matrix_patch_32x48_u10d22s2, 32, 48, 10, 2, 2, 2) \
   X(matrix_patch_16x64_u10d14s2, 16, 64, 10, 1, 4, 2) \
   X(matrix_patch_64x16_u16d41s3, 64, 16, 16, 4, 1, 3) \
+  X(matrix_patch_64x16_u16d41s2, 64, 16, 16, 4, 1, 2) \
+  X(matrix_patch_64x32_u10d41s2, 64, 32, 10, 4, 1, 2) \
   X(matrix_patch_64x32_u8d41s3, 64, 32, 8, 4, 1, 3) \
   X(matrix_patch_64x48_u8d41s2, 64, 48, 8, 4, 1, 2) \
   X(matrix_patch_64x72_u6d41s2, 64, 72, 6, 4, 1, 2) \

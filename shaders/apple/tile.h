@@ -66,9 +66,13 @@ METAL_FUNC void stage_slot(Staging staging, uint slot, Source<T> source, uint of
   elements<uint4>(staging)[slot] = bits;
 }
 
-// The `index`th 16 bytes.
-METAL_FUNC uint4 read_words(Source<half> source, uint index) {
-  return reinterpret_cast<device const uint4*>(source.data)[index];
+// The same with `count` elements, up to 8, and then zeros.
+METAL_FUNC void stage_part_of_slot(Staging staging, uint slot, Source<half> source, uint offset,
+                                   uint count) {
+  stage_slot<true>(staging, slot, source, offset, count == 8);
+  ROLLED for (uint i = 0; i < count % 8; ++i) {
+    elements<half>(staging)[slot * 8 + i] = source.data[offset + i];
+  }
 }
 
 template <typename T>

@@ -75,8 +75,12 @@ METAL_FUNC void stage_slot(Staging staging, uint slot, Source<T> source, uint of
   }
 }
 
-METAL_FUNC uint4 read_words(Source<half> source, uint index) {
-  return reinterpret_cast<const uint4*>(source.data)[index];
+// Neighbouring threads' slots lie far apart. Only the first-level cache merges their requests then.
+METAL_FUNC void stage_part_of_slot(Staging staging, uint slot, Source<half> source, uint offset,
+                                   uint count) {
+  asm volatile("cp.async.ca.shared.global.L2::256B [%0], [%1], 16, %2;" ::"r"(
+                   shared_address(staging, slot)),
+               "l"(source.data + offset), "r"(count * 2));
 }
 
 template <typename T>
@@ -115,7 +119,7 @@ METAL_FUNC void stage_element(Staging staging, uint element, Fetched<T> fetched)
 
 METAL_FUNC void stage_element(Staging staging, uint element, Fetched<half> fetched) {
   asm volatile("st.shared.b16 [%0], %1;" ::"r"(shared_address(staging, 0) + element * 2),
-               "h"(fetched.bits) : "memory");
+               "h"(fetched.bits));
 }
 
 // Only the store is conditional, so that what leads up to it is shared with its neighbours.

@@ -45,7 +45,6 @@ class MatrixPatch : public Kernel {
     const Lowered lowered = lower(problem);
     const ConvParams& p = lowered.params;
     if (p.rows.stride > 1 || p.columns.stride > 1 || p.group_inputs >= kDeepest) return false;
-    if (problem.image_inputs() < 8) return false;  // Wide loads need one whole slot.
     const std::optional<Strips> strips = best_strips(p, 1);
     if (!strips) return false;
     // One job must hold the batch, since a later one's inputs might not start on 16 bytes.
@@ -69,7 +68,8 @@ class MatrixPatch : public Kernel {
     p.strips = divisor(strips.count);
     p.strip_width = uint(strips.width);
     p.patch_pixels = uint(strips.pixels);
-    p.patch_chunks = divisor(strips.chunks);
+    p.patch_chunks = uint(strips.chunks);
+    p.patch_slots = divisor(pixel_slots(p, strips.chunks));
     p.patch_pitch = uint(pitch_of(strips.pixels, strips.chunks));
     p.patch_pair_slots = uint(pair_slots(p, strips.chunks));
     p.total_inputs = uint(problem.batch * problem.image_inputs());
@@ -95,6 +95,11 @@ class MatrixPatch : public Kernel {
     return round_up(std::max<int64_t>(pixels - apart, 0), 2 * apart) + apart;
   }
 
+  // Realigning takes a slot more, unless the chunk of zeros after an odd count can serve.
+  static int pixel_slots(const ConvParams& p, int chunks) {
+    return chunks + (p.group_inputs % 8 != 0 && p.group_inputs > uint(chunks - 1) * 8);
+  }
+
   static int64_t pair_slots(const ConvParams& p, int chunks) {
     return ceil_div<int64_t>(int64_t{chunks} / 2 * most_taps(p.rows) * most_taps(p.columns), 4);
   }
@@ -104,7 +109,7 @@ class MatrixPatch : public Kernel {
     const int64_t room = slots - stages_ * units_ * columns_ - ceil_div<int64_t>(pixels, 4);
     for (int fit = int(std::min<int64_t>(twos, room / pixels / 2)); fit > 0; --fit) {
       const int chunks = 2 * ceil_div(twos, ceil_div(twos, fit));
-      if (chunks * pitch_of(pixels, chunks) + pair_slots(p, chunks) <= room) return chunks;
+      if (pixel_slots(p, chunks) * pitch_of(pixels, chunks) + pair_slots(p, chunks) <= room) return chunks;
     }
     return 0;
   }
@@ -140,11 +145,11 @@ class MatrixPatch : public Kernel {
     const double threads = fixed_threads, sums = rows_ * columns_ / threads;
     const double chunks = std::ceil(ceil_div(p.group_inputs, 8u) / double(splits));
     const double units = chunks * lowered.mean_depth / p.group_inputs;
-    const double patches = std::ceil(chunks / p.patch_chunks.value);
+    const double patches = std::ceil(chunks / p.patch_chunks);
     const double steps = patches * std::ceil(units / patches / units_);
     const double filled = p.matrix_columns / (double(p.group_blocks.value) * columns_);
     const bool realigns = p.group_inputs % 8 != 0;
-    const double turns = std::ceil(p.patch_pixels / std::floor(threads / p.patch_chunks.value));
+    const double turns = std::ceil(p.patch_pixels / std::floor(threads / p.patch_chunks));
     const double left_slots = p.patch_pixels * chunks / threads;
     const double right_slots = units * columns_ / threads;
     const double stores = sums * filled * (p.aligned_outputs ? 0.25 : 1);
@@ -152,12 +157,12 @@ class MatrixPatch : public Kernel {
     Work work;
     work.code_instructions = 40 + units_ * (4 + columns_ / threads * 5);
     work.instructions = 300 + steps * work.code_instructions +
-                        patches * (60 + turns * (realigns ? 40 : 8)) + sums * 5 + stores * 12;
+                        patches * (60 + turns * 10) + (realigns ? std::ceil(p.patch_pixels / threads) * chunks * 22 : 0) + sums * 5 + stores * 12;
     work.matrix_multiplies = units * 8 * sums;
     work.near_bytes = units * 16 * (rows_ + rows_ / 64 * columns_) / threads +
                       16 * (left_slots * (realigns ? 4 : 1) + right_slots) + stores * 24;
     work.far_bytes = 16 * (left_slots + right_slots * 0.69) + sums * filled * (splits > 1 ? 4 : 2);
-    work.round_trips = 1 + sums * 0.03 + patches * (realigns ? std::ceil(turns / 4) : 1) +
+    work.round_trips = 1 + sums * 0.03 + patches +
                        steps * 0.5 / (stages_ - 0.66);
     work.registers = 70 + sums;
     return work;
