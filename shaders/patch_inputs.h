@@ -27,13 +27,23 @@ METAL_FUNC void copy_patch(Staging patch, Source<half> x, Staging pixels, uint c
   const uint step = divide(THREADS, p.patch_slots).quotient, first = own.remainder * 8;
   if (own.quotient >= step || first >= count + 8) return;
   const Staging slots = advance(patch, own.remainder * p.patch_pitch);
-  const uint skipped = channel + first;
-  const bool wanted = first < count + (p.group_inputs % 8 != 0 ? 7 : 0) && skipped < p.total_inputs;
+  // Only whole slots of the input are copied: its buffer may end within the last one.
+  const uint skipped = channel + first, whole = p.total_inputs / 8 * 8;
+  const bool wanted = first < count + (p.group_inputs % 8 != 0 ? 7 : 0) && skipped < whole;
   const Source<half> source = advance(x, wanted ? skipped : 0);
-  const uint limit = wanted ? p.total_inputs - skipped : 0;
-  for (uint pixel = own.quotient; pixel < p.patch_pixels; pixel += step) {
-    const uint offset = min(read_word(pixels, pixel) & ~7u, limit);
-    stage_part_of_slot(slots, pixel, source, offset & ~7u, min(limit - offset, 8u));
+  const uint limit = wanted ? whole - skipped : 0;
+  constexpr uint AT_ONCE = 4;
+  uint pixel = own.quotient;
+  ROLLED for (; pixel + (AT_ONCE - 1) * step < p.patch_pixels; pixel += AT_ONCE * step) {
+    uint offsets[AT_ONCE];
+    UNROLL for (uint i = 0; i < AT_ONCE; ++i) offsets[i] = read_word(pixels, pixel + i * step);
+    UNROLL for (uint i = 0; i < AT_ONCE; ++i) {
+      stage_slot<true>(slots, pixel + i * step, source, offsets[i] & ~7u, offsets[i] < limit);
+    }
+  }
+  ROLLED for (; pixel < p.patch_pixels; pixel += step) {
+    const uint offset = read_word(pixels, pixel);
+    stage_slot<true>(slots, pixel, source, offset & ~7u, offset < limit);
   }
 }
 
@@ -54,24 +64,42 @@ METAL_FUNC uint4 realigned(uint4 low, uint4 high, uint offset) {
 // Keeps the first `count` of a word's two elements.
 METAL_FUNC uint mask_of(int count) { return count > 1 ? 0xffffffffu : count > 0 ? 0xffffu : 0u; }
 
+METAL_FUNC uint4 first_of(uint4 bits, int count) {
+  return uint4(bits.x & mask_of(count), bits.y & mask_of(count - 2), bits.z & mask_of(count - 4),
+               bits.w & mask_of(count - 6));
+}
+
 // Moves each pixel's channels to the start of its slots, and clears the rest of two chunks.
 template <int THREADS>
-METAL_FUNC void realign_patch(Staging patch, Staging pixels, uint count, uint lane,
-                              CONSTANT(ConvParams) p) {
-  const uint last = (count - 1) / 8;
+METAL_FUNC void realign_patch(Staging patch, Source<half> x, Staging pixels, uint channel,
+                              uint count, uint lane, CONSTANT(ConvParams) p) {
+  const uint last = (count - 1) / 8, pitch = pinned(p.patch_pitch);
   const int rest = int(count - last * 8);
   ROLLED for (uint pixel = lane; pixel < p.patch_pixels; pixel += THREADS) {
-    const uint offset = read_word(pixels, pixel), end = pixel + last * p.patch_pitch;
-    uint4 low = read_words(patch, pixel), high = read_words(patch, pixel + p.patch_pitch);
-    for (uint slot = pixel; slot < end; slot += p.patch_pitch) {
-      const uint4 next = read_words(patch, slot + 2 * p.patch_pitch);
-      write_words(patch, slot, realigned(low, high, offset));
+    const uint offset = read_word(pixels, pixel);
+    Staging slot = advance(patch, pixel);
+    uint4 low = read_words(slot, 0);
+    ROLLED for (uint left = last / 2; left > 0; --left) {
+      const uint4 middle = read_words(slot, pitch), high = read_words(slot, 2 * pitch);
+      write_words(slot, 0, realigned(low, middle, offset));
+      write_words(slot, pitch, realigned(middle, high, offset));
       low = high;
-      high = next;
+      slot = advance(slot, 2 * pitch);
     }
-    const uint4 bits = realigned(low, high, offset);
-    write_words(patch, end, uint4(bits.x & mask_of(rest), bits.y & mask_of(rest - 2),
-                                  bits.z & mask_of(rest - 4), bits.w & mask_of(rest - 6)));
-    if (last % 2 == 0) write_words(patch, end + p.patch_pitch, uint4(0u, 0u, 0u, 0u));
+    const uint4 middle = read_words(slot, pitch);
+    if (last % 2 == 0) {
+      write_words(slot, 0, first_of(realigned(low, middle, offset), rest));
+      write_words(slot, pitch, uint4(0u, 0u, 0u, 0u));
+    } else {
+      write_words(slot, pitch, first_of(realigned(middle, read_words(slot, 2 * pitch), offset), rest));
+      write_words(slot, 0, realigned(low, middle, offset));
+    }
+
+    // What copy_patch() left out.
+    const uint first = offset + channel, whole = p.total_inputs / 8 * 8;
+    if (offset == ABSENT || first + count <= whole) continue;
+    ROLLED for (uint i = max(first, whole) - first; i < count; ++i) {
+      stage_element(patch, (i / 8 * pitch + pixel) * 8 + i % 8, fetch(true, x, first + i));
+    }
   }
 }

@@ -111,6 +111,8 @@
   X(matrix_gather_64x64x32, 64, 64, 32, 4, 1, 2, true)   \
   X(matrix_gather_64x32x32, 64, 32, 32, 4, 1, 2, true)   \
   X(matrix_gather_64x16x32, 64, 16, 32, 4, 1, 2, true)   \
+  X(matrix_gather_128x16x32, 128, 16, 32, 4, 1, 2, true) \
+  X(matrix_gather_128x32x32, 128, 32, 32, 4, 1, 2, true) \
   X(matrix_gather_32x32x64, 32, 32, 64, 2, 2, 2, true)   \
   X(matrix_gather_32x64x64, 32, 64, 64, 2, 2, 2, true)
 
@@ -191,12 +193,11 @@
 #define MATRIX_BAND_WITHIN(columns, most) \
   ((columns) <= (most) ? (columns) : (columns) % 16 == 0 && (columns) / 2 <= (most) ? (columns) / 2 : \
    (columns) % 32 == 0 ? 32 : (columns) % 48 == 0 ? 48 : 16)
-#define MATRIX_BAND_COLUMNS(columns, down, across) \
-  MATRIX_BAND_WITHIN(columns / across, down * across > 4 ? 48 : 80)
+#define MATRIX_BAND_COLUMNS(columns, groups) MATRIX_BAND_WITHIN(columns, (groups) > 4 ? 48 : 80)
 #define MATRIX_BAND_PITCH(columns) (((columns) + 15) / 16 * 4 + 2)
 #define MATRIX_SLOTS(bytes, rows, columns, depth, down, across, stages, gather)                \
   MATRIX_LARGER(stages * MATRIX_STAGE_SLOTS(bytes, rows, columns, depth) + (gather ? rows : 0), \
-                down * across * 16 * MATRIX_BAND_PITCH(MATRIX_BAND_COLUMNS(columns, down, across)))
+                columns / 4 * 5 + down * across * 16 * MATRIX_BAND_PITCH(MATRIX_BAND_COLUMNS(columns / across, down * across)))
 
 // Stride (0: any).
 #define TRANSPOSED_GENERAL_VARIANTS(X) \

@@ -26,6 +26,10 @@ METAL_FUNC float read_staged(Staging staging, uint element) {
   return elements<float>(staging)[element];
 }
 
+METAL_FUNC void write_staged(Staging staging, uint element, float value) {
+  elements<float>(staging)[element] = value;
+}
+
 METAL_FUNC uint4 read_words(Staging staging, uint slot) { return elements<uint4>(staging)[slot]; }
 
 METAL_FUNC void write_words(Staging staging, uint slot, uint4 words) {
@@ -64,15 +68,6 @@ METAL_FUNC void stage_slot(Staging staging, uint slot, Source<T> source, uint of
   uint4 bits = uint4(0u);
   if (wanted) bits = *reinterpret_cast<device const uint4*>(source.data + offset);
   elements<uint4>(staging)[slot] = bits;
-}
-
-// The same with `count` elements, up to 8, and then zeros.
-METAL_FUNC void stage_part_of_slot(Staging staging, uint slot, Source<half> source, uint offset,
-                                   uint count) {
-  stage_slot<true>(staging, slot, source, offset, count == 8);
-  ROLLED for (uint i = 0; i < count % 8; ++i) {
-    elements<half>(staging)[slot * 8 + i] = source.data[offset + i];
-  }
 }
 
 template <typename T>

@@ -9,6 +9,10 @@ METAL_FUNC float read_staged(Staging staging, uint element) {
   return reinterpret_cast<const float*>(staging.slots)[element];
 }
 
+METAL_FUNC void write_staged(Staging staging, uint element, float value) {
+  reinterpret_cast<float*>(staging.slots)[element] = value;
+}
+
 METAL_FUNC uint4 read_words(Staging staging, uint slot) {
   return reinterpret_cast<const uint4*>(staging.slots)[slot];
 }
@@ -75,14 +79,6 @@ METAL_FUNC void stage_slot(Staging staging, uint slot, Source<T> source, uint of
   }
 }
 
-// Neighbouring threads' slots lie far apart. Only the first-level cache merges their requests then.
-METAL_FUNC void stage_part_of_slot(Staging staging, uint slot, Source<half> source, uint offset,
-                                   uint count) {
-  asm volatile("cp.async.ca.shared.global.L2::256B [%0], [%1], 16, %2;" ::"r"(
-                   shared_address(staging, slot)),
-               "l"(source.data + offset), "r"(count * 2));
-}
-
 template <typename T>
 METAL_FUNC Source<uint> as_words(Source<T> source) {
   return {reinterpret_cast<const uint*>(source.data)};
@@ -119,7 +115,7 @@ METAL_FUNC void stage_element(Staging staging, uint element, Fetched<T> fetched)
 
 METAL_FUNC void stage_element(Staging staging, uint element, Fetched<half> fetched) {
   asm volatile("st.shared.b16 [%0], %1;" ::"r"(shared_address(staging, 0) + element * 2),
-               "h"(fetched.bits));
+               "h"(fetched.bits) : "memory");
 }
 
 // Only the store is conditional, so that what leads up to it is shared with its neighbours.
