@@ -38,12 +38,12 @@ METAL_FUNC void copy_patch(Staging patch, Source<half> x, Staging pixels, uint c
     uint offsets[AT_ONCE];
     UNROLL for (uint i = 0; i < AT_ONCE; ++i) offsets[i] = read_word(pixels, pixel + i * step);
     UNROLL for (uint i = 0; i < AT_ONCE; ++i) {
-      stage_slot<true>(slots, pixel + i * step, source, offsets[i] & ~7u, offsets[i] < limit);
+      stage_slot<true>(slots, pixel + i * step, advance(source, offsets[i] & ~7u), 0, offsets[i] < limit);
     }
   }
   ROLLED for (; pixel < p.patch_pixels; pixel += step) {
     const uint offset = read_word(pixels, pixel);
-    stage_slot<true>(slots, pixel, source, offset & ~7u, offset < limit);
+    stage_slot<true>(slots, pixel, advance(source, offset & ~7u), 0, offset < limit);
   }
 }
 
@@ -73,26 +73,26 @@ METAL_FUNC uint4 first_of(uint4 bits, int count) {
 template <int THREADS>
 METAL_FUNC void realign_patch(Staging patch, Source<half> x, Staging pixels, uint channel,
                               uint count, uint lane, CONSTANT(ConvParams) p) {
-  const uint last = (count - 1) / 8, pitch = pinned(p.patch_pitch);
+  const uint last = (count - 1) / 8, pitch = p.patch_pitch;
   const int rest = int(count - last * 8);
   ROLLED for (uint pixel = lane; pixel < p.patch_pixels; pixel += THREADS) {
     const uint offset = read_word(pixels, pixel);
-    Staging slot = advance(patch, pixel);
-    uint4 low = read_words(slot, 0);
+    uint slot = pixel;
+    uint4 low = read_words(patch, slot);
     ROLLED for (uint left = last / 2; left > 0; --left) {
-      const uint4 middle = read_words(slot, pitch), high = read_words(slot, 2 * pitch);
-      write_words(slot, 0, realigned(low, middle, offset));
-      write_words(slot, pitch, realigned(middle, high, offset));
+      const uint4 middle = read_words(patch, slot + pitch), high = read_words(patch, slot + 2 * pitch);
+      write_words(patch, slot, realigned(low, middle, offset));
+      write_words(patch, slot + pitch, realigned(middle, high, offset));
       low = high;
-      slot = advance(slot, 2 * pitch);
+      slot += 2 * pitch;
     }
-    const uint4 middle = read_words(slot, pitch);
+    const uint4 middle = read_words(patch, slot + pitch);
     if (last % 2 == 0) {
-      write_words(slot, 0, first_of(realigned(low, middle, offset), rest));
-      write_words(slot, pitch, uint4(0u, 0u, 0u, 0u));
+      write_words(patch, slot, first_of(realigned(low, middle, offset), rest));
+      write_words(patch, slot + pitch, uint4(0u, 0u, 0u, 0u));
     } else {
-      write_words(slot, pitch, first_of(realigned(middle, read_words(slot, 2 * pitch), offset), rest));
-      write_words(slot, 0, realigned(low, middle, offset));
+      write_words(patch, slot + pitch, first_of(realigned(middle, read_words(patch, slot + 2 * pitch), offset), rest));
+      write_words(patch, slot, realigned(low, middle, offset));
     }
 
     // What copy_patch() left out.
