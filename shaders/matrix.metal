@@ -25,7 +25,6 @@ METAL_FUNC void convolve(Buffers<T, T> b, CONSTANT(ConvParams) p, Position at, S
 
   const Block block = block_at<ROWS, COLUMNS>(at.group, p);
   const Part part = block.part;
-  const auto biases = read_biases<COLUMNS, THREADS>(b.channels, block, at.lane, p);
 
   // The first STAGERS threads each stage a slot in every RIGHT_STEPth row of the weights.
   const uint right_row = at.lane / RIGHT_ROW_SLOTS, right_chunk = at.lane % RIGHT_ROW_SLOTS;
@@ -95,7 +94,9 @@ METAL_FUNC void convolve(Buffers<T, T> b, CONSTANT(ConvParams) p, Position at, S
     }
   }
   threadgroup_barrier(mem_flags::mem_threadgroup);
-  emit_tile<false>(b, p, tile, biases, staging, block, tile_row, tile_column, at);
+
+  if (!busy) return;
+  emit_tile<DOWN * ACROSS, false>(b, p, tile, staging, block, tile_row, tile_column, at);
 }
 
 #define INSTANTIATE(name, T, rows, columns, depth, down, across, stages, gather)              \

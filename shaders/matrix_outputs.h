@@ -1,6 +1,7 @@
 // Which sums a threadgroup of a matrix kernel makes, and how they reach device memory.
 #pragma once
 
+#include "lanes.h"
 #include "lowered.h"
 #include "tile.h"
 #include "variants.h"
@@ -22,39 +23,6 @@ METAL_FUNC Block block_at(uint group, CONSTANT(ConvParams) p) {
   const Block block = {split.quotient * ROWS, across.remainder * COLUMNS, product.remainder,
                        split.remainder, part_at(product.remainder, p)};
   return block;
-}
-
-// The biases of every THREADSth column. They are loaded before the products start, since later a
-// load would queue behind other threadgroups' inputs.
-template <int COLUMNS, int THREADS>
-struct Biases {
-  float values[(COLUMNS + THREADS - 1) / THREADS];
-};
-
-template <int COLUMNS, int THREADS>
-METAL_FUNC Biases<COLUMNS, THREADS> read_biases(Source<float> channels, Block block, uint lane,
-                                                CONSTANT(ConvParams) p) {
-  Biases<COLUMNS, THREADS> biases;
-  UNROLL for (uint i = 0; i * THREADS < COLUMNS; ++i) {
-    const uint column = block.first_column + i * THREADS + lane;
-    const bool wanted = column < p.matrix_columns && p.splits.value == 1;
-    biases.values[i] = read_if(wanted, channels, column_spot(column, block.part, p).channel);
-  }
-  return biases;
-}
-
-// A slot for each column's spot, and then all their biases.
-template <int COLUMNS, int THREADS>
-METAL_FUNC void list_spots(Staging list, Biases<COLUMNS, THREADS> biases, Block block, uint lane,
-                             CONSTANT(ConvParams) p) {
-  UNROLL for (uint i = 0; i * THREADS < COLUMNS; ++i) {
-    const uint index = i * THREADS + lane;
-    if (index >= COLUMNS) continue;
-    const Spot spot = column_spot(block.first_column + index, block.part, p);
-    write_words(list, index, uint4(spot.offset, spot.cuts, spot.channel, 0u));
-    write_staged(list, COLUMNS * 4 + index, biases.values[i]);
-  }
-  threadgroup_barrier(mem_flags::mem_threadgroup);
 }
 
 // The first argument only selects the overload.
@@ -97,56 +65,54 @@ METAL_FUNC void emit_rows(Buffers<T, T> b, CONSTANT(ConvParams) p, Staging band,
 
 // Stores a band: 16 rows of COLUMNS sums, each followed by its position's spot. They are finished,
 // or the partial sums of a split. Neighbouring lanes take neighbouring columns, in vectors V, and
-// several rows where few of the `count` columns are left.
+// several rows where few columns are left.
 template <typename T, typename V, int COLUMNS>
-METAL_FUNC void emit_band(Buffers<T, T> b, CONSTANT(ConvParams) p, Staging band, Staging spots,
-                          Staging biases, uint count, uint split, uint lane) {
+METAL_FUNC void emit_band(Buffers<T, T> b, CONSTANT(ConvParams) p, Staging band, Block block,
+                          uint first_column, uint lane) {
   constexpr uint LANES = sizeof(V) / sizeof(float), VECTORS = COLUMNS / LANES;
   constexpr uint FEWEST = VECTORS <= 4 ? 2 : 3, DOWN = 32 >> FEWEST;
-  const uint vectors = min(count, uint(COLUMNS)) / LANES;
-  uint done = 0;
-  do {
+  const uint vectors = min(p.matrix_columns - first_column, uint(COLUMNS)) / LANES;
+  ROLLED for (uint done = 0; done < VECTORS && done < vectors; done += 32) {
     const uint left = vectors - done;
-    const uint bits = VECTORS > 24 && left > 24 ? 5 : VECTORS > 8 && left > 8 ? 4 : FEWEST;
+    const uint bits = VECTORS > 16 && left > 16 ? 5 : VECTORS > 8 && left > 8 ? 4 : FEWEST;
     const uint index = done + (lane & ((1u << bits) - 1));
     if (index >= vectors) return;
-    const uint4 words = read_words(spots, index * LANES);
-    const Spot column = {words.x, words.y, words.z};
-    const V shift = staged_like(V(0.0f), biases, 0, index);
+    const Spot column = column_spot(first_column + index * LANES, block.part, p);
+    const V shift = read_lanes<V>(b.channels, column.channel, p.splits.value == 1);
     ROLLED for (uint row = lane >> bits; row < DOWN; row += 32 >> bits) {
-      emit_rows<COLUMNS, 16 / DOWN, DOWN>(b, p, band, split, row, index, column, shift);
+      emit_rows<COLUMNS, 16 / DOWN, DOWN>(b, p, band, block.split, row, index, column, shift);
     }
-    done += 1u << bits;
-  } while (VECTORS > 8 && done < vectors);
+  }
 }
 
-// Stores a SIMD group's tile, which starts at `row` and `column` of the block. Which lane holds
+// Stores the tile of one of GROUPS SIMD groups, which starts at `row` and `column` of the block. Which lane holds
 // which sum is the platform's secret, so they pass through threadgroup memory, a band at a time.
-template <bool IN_STRIPS, typename T, int ROWS, int COLUMNS, int DOWN, int ALL_COLUMNS, int THREADS>
+template <int GROUPS, bool IN_STRIPS, typename T, int ROWS, int COLUMNS, int DOWN>
 METAL_FUNC void emit_tile(Buffers<T, T> b, CONSTANT(ConvParams) p,
-                          thread Tile<T, ROWS, COLUMNS, DOWN>& tile, Biases<ALL_COLUMNS, THREADS> biases, Staging staging, Block block,
+                          thread Tile<T, ROWS, COLUMNS, DOWN>& tile, Staging staging, Block block,
                           uint row, uint column, Position at) {
-  constexpr int WIDTH = MATRIX_BAND_COLUMNS(COLUMNS, THREADS / 32);
+  constexpr int WIDTH = MATRIX_BAND_COLUMNS(COLUMNS, GROUPS);
   constexpr uint BANDS = COLUMNS / WIDTH, PITCH = MATRIX_BAND_PITCH(WIDTH);
-  list_spots(staging, biases, block, at.lane, p);
-  const Staging band = advance(staging, ALL_COLUMNS / 4 * 5 + at.lane / 32 * 16 * PITCH);
-  const uint lane = at.lane % 32, columns = p.matrix_columns - block.first_column;
+  const Staging band = advance(staging, at.lane / 32 * 16 * PITCH);
+  const uint lane = at.lane % 32;
   ROLLED for (uint index = 0; index < ROWS / 16 * BANDS; ++index) {
-    const uint first = column + index % BANDS * WIDTH;
-    if (first >= columns) continue;
+    const uint first_column = block.first_column + column + index % BANDS * WIDTH;
+    if (BANDS > 1 && first_column >= p.matrix_columns) continue;
     store_band<WIDTH, PITCH>(tile, index, band, lane);
     if (index % BANDS == 0) {
       const uint position = block.first_position + row + index / BANDS * 16 * DOWN + lane;
       const Spot spot =
           IN_STRIPS ? strip_spot(position, block.part, p) : position_spot(position, block.part, p);
-      if (lane < 16) write_words(band, lane * PITCH + WIDTH / 4, uint4(spot.offset, spot.cuts, 0u, 0u));
+      if (lane < 16) {
+        write_words(band, lane * PITCH + WIDTH / 4,
+                    uint4(spot.offset, spot.cuts, 0u, 0u));
+      }
     }
     simdgroup_barrier(mem_flags::mem_threadgroup);
-    const Staging spots = advance(staging, first), shifts = advance(staging, ALL_COLUMNS + first / 4);
     if (p.aligned_outputs != 0) {
-      emit_band<T, float4, WIDTH>(b, p, band, spots, shifts, columns - first, block.split, lane);
+      emit_band<T, float4, WIDTH>(b, p, band, block, first_column, lane);
     } else {
-      emit_band<T, float, WIDTH>(b, p, band, spots, shifts, columns - first, block.split, lane);
+      emit_band<T, float, WIDTH>(b, p, band, block, first_column, lane);
     }
     simdgroup_barrier(mem_flags::mem_threadgroup);
   }

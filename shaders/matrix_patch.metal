@@ -49,7 +49,6 @@ METAL_FUNC void convolve_patch(Buffers<half, half> b, CONSTANT(ConvParams) p, Po
   const Staging patch = advance(pixels, (p.patch_pixels + 3) / 4);
 
   const Block block = block_at<ROWS, COLUMNS>(at.group, p);
-  const auto biases = read_biases<COLUMNS, THREADS>(b.channels, block, at.lane, p);
   const uint tap_rows = uint(p.rows.phases[block.part.row_phase].taps);
   const uint tap_columns = uint(p.columns.phases[block.part.column_phase].taps);
   list_pairs<THREADS>(pairs, tap_rows, tap_columns, at.lane, p);
@@ -87,7 +86,7 @@ METAL_FUNC void convolve_patch(Buffers<half, half> b, CONSTANT(ConvParams) p, Po
     await_stages<0>(tile);
     if (p.group_inputs % 8 != 0) {
       threadgroup_barrier(mem_flags::mem_threadgroup);
-      realign_patch<THREADS>(patch, b.x, pixels, chunk * 8, count, at.lane, p);
+      realign_patch<THREADS>(patch, pixels, count, at.lane, p);
     }
 
     // Each step refills the stage that the one before it multiplied.
@@ -109,7 +108,8 @@ METAL_FUNC void convolve_patch(Buffers<half, half> b, CONSTANT(ConvParams) p, Po
     threadgroup_barrier(mem_flags::mem_threadgroup);
   }
 
-  emit_tile<true>(b, p, tile, biases, stages, block, tile_row, tile_column, at);
+  if (block.first_column + tile_column >= p.matrix_columns) return;
+  emit_tile<DOWN * ACROSS, true>(b, p, tile, stages, block, tile_row, tile_column, at);
 }
 
 #define INSTANTIATE(name, rows, columns, units, down, across, stages)                \

@@ -27,23 +27,34 @@ METAL_FUNC void copy_patch(Staging patch, Source<half> x, Staging pixels, uint c
   const uint step = divide(THREADS, p.patch_slots).quotient, first = own.remainder * 8;
   if (own.quotient >= step || first >= count + 8) return;
   const Staging slots = advance(patch, own.remainder * p.patch_pitch);
-  // Only whole slots of the input are copied: its buffer may end within the last one.
   const uint skipped = channel + first, whole = p.total_inputs / 8 * 8;
-  const bool wanted = first < count + (p.group_inputs % 8 != 0 ? 7 : 0) && skipped < whole;
+  const bool wanted = first < count + (p.group_inputs % 8 != 0 ? 7 : 0) && skipped < p.total_inputs;
   const Source<half> source = advance(x, wanted ? skipped : 0);
+  // The buffer may end within the slot at `limit`, so pixels that come near it go one by one.
   const uint limit = wanted ? whole - skipped : 0;
   constexpr uint AT_ONCE = 4;
   uint pixel = own.quotient;
   ROLLED for (; pixel + (AT_ONCE - 1) * step < p.patch_pixels; pixel += AT_ONCE * step) {
     uint offsets[AT_ONCE];
-    UNROLL for (uint i = 0; i < AT_ONCE; ++i) offsets[i] = read_word(pixels, pixel + i * step);
+    int furthest = -1;
+    UNROLL for (uint i = 0; i < AT_ONCE; ++i) {
+      offsets[i] = read_word(pixels, pixel + i * step);
+      furthest = max(furthest, int(offsets[i]));
+    }
+    if (wanted && furthest >= int(limit)) break;
     UNROLL for (uint i = 0; i < AT_ONCE; ++i) {
       stage_slot<true>(slots, pixel + i * step, advance(source, offsets[i] & ~7u), 0, offsets[i] < limit);
     }
   }
   ROLLED for (; pixel < p.patch_pixels; pixel += step) {
-    const uint offset = read_word(pixels, pixel);
-    stage_slot<true>(slots, pixel, advance(source, offset & ~7u), 0, offset < limit);
+    const uint offset = read_word(pixels, pixel) & ~7u;
+    if (!wanted || offset != limit) {
+      stage_slot<true>(slots, pixel, source, offset, offset < limit);
+      continue;
+    }
+    Fetched<half> rest[8];
+    UNROLL for (uint i = 0; i < 8; ++i) rest[i] = fetch(i < p.total_inputs % 8, x, whole + i);
+    UNROLL for (uint i = 0; i < 8; ++i) stage_element(slots, pixel * 8 + i, rest[i]);
   }
 }
 
@@ -71,8 +82,7 @@ METAL_FUNC uint4 first_of(uint4 bits, int count) {
 
 // Moves each pixel's channels to the start of its slots, and clears the rest of two chunks.
 template <int THREADS>
-METAL_FUNC void realign_patch(Staging patch, Source<half> x, Staging pixels, uint channel,
-                              uint count, uint lane, CONSTANT(ConvParams) p) {
+METAL_FUNC void realign_patch(Staging patch, Staging pixels, uint count, uint lane, CONSTANT(ConvParams) p) {
   const uint last = (count - 1) / 8, pitch = p.patch_pitch;
   const int rest = int(count - last * 8);
   ROLLED for (uint pixel = lane; pixel < p.patch_pixels; pixel += THREADS) {
@@ -93,13 +103,6 @@ METAL_FUNC void realign_patch(Staging patch, Source<half> x, Staging pixels, uin
     } else {
       write_words(patch, slot + pitch, first_of(realigned(middle, read_words(patch, slot + 2 * pitch), offset), rest));
       write_words(patch, slot, realigned(low, middle, offset));
-    }
-
-    // What copy_patch() left out.
-    const uint first = offset + channel, whole = p.total_inputs / 8 * 8;
-    if (offset == ABSENT || first + count <= whole) continue;
-    ROLLED for (uint i = max(first, whole) - first; i < count; ++i) {
-      stage_element(patch, (i / 8 * pitch + pixel) * 8 + i % 8, fetch(true, x, first + i));
     }
   }
 }

@@ -94,32 +94,25 @@
 // lean ones leave room for more threadgroups on a core, which Apple's GPUs need.
 #define MATRIX_F16_VARIANTS(X)                           \
   X(matrix_128x128x32, 128, 128, 32, 8, 1, 2, false)     \
-  X(matrix_192x64x32, 192, 64, 32, 4, 1, 2, false)       \
   X(matrix_128x64x32, 128, 64, 32, 4, 1, 2, false)       \
   X(matrix_64x128x32, 64, 128, 32, 4, 1, 2, false)       \
   X(matrix_64x64x64, 64, 64, 64, 4, 1, 2, false)         \
   X(matrix_64x64x32, 64, 64, 32, 4, 1, 4, false)         \
   X(matrix_64x64x32_lean, 64, 64, 32, 2, 2, 2, false)    \
-  X(matrix_128x32x32, 128, 32, 32, 4, 1, 3, false)       \
   X(matrix_64x32x32, 64, 32, 32, 4, 1, 5, false)         \
   X(matrix_128x16x32, 128, 16, 32, 4, 1, 3, false)       \
   X(matrix_64x16x64, 64, 16, 64, 4, 1, 3, false)         \
-  X(matrix_32x64x32, 32, 64, 32, 2, 2, 5, false)         \
   X(matrix_32x32x64, 32, 32, 64, 2, 2, 4, false)         \
-  X(matrix_gather_128x64x32, 128, 64, 32, 4, 1, 2, true) \
   X(matrix_gather_64x128x32, 64, 128, 32, 4, 1, 2, true) \
   X(matrix_gather_64x64x32, 64, 64, 32, 4, 1, 2, true)   \
   X(matrix_gather_64x32x32, 64, 32, 32, 4, 1, 2, true)   \
   X(matrix_gather_64x16x32, 64, 16, 32, 4, 1, 2, true)   \
-  X(matrix_gather_128x16x32, 128, 16, 32, 4, 1, 2, true) \
-  X(matrix_gather_128x32x32, 128, 32, 32, 4, 1, 2, true) \
   X(matrix_gather_32x32x64, 32, 32, 64, 2, 2, 2, true)   \
   X(matrix_gather_32x64x64, 32, 64, 64, 2, 2, 2, true)
 
 #define MATRIX_F32_VARIANTS(X)                           \
   X(matrix_128x128x16, 128, 128, 16, 2, 2, 2, false)     \
   X(matrix_64x64x32, 64, 64, 32, 2, 2, 2, false)         \
-  X(matrix_64x64x16, 64, 64, 16, 2, 2, 4, false)         \
   X(matrix_64x64x16_lean, 64, 64, 16, 2, 2, 2, false)    \
   X(matrix_128x32x16, 128, 32, 16, 4, 1, 3, false)       \
   X(matrix_128x32x16_lean, 128, 32, 16, 2, 1, 2, false)  \
@@ -127,77 +120,52 @@
   X(matrix_64x32x16, 64, 32, 16, 2, 2, 5, false)         \
   X(matrix_64x16x32, 64, 16, 32, 4, 1, 3, false)         \
   X(matrix_32x32x32, 32, 32, 32, 2, 2, 4, false)         \
+  X(matrix_gather_128x80x16, 128, 80, 16, 4, 1, 2, true) \
   X(matrix_gather_128x64x16, 128, 64, 16, 4, 1, 2, true) \
-  X(matrix_gather_64x64x16, 64, 64, 16, 1, 4, 3, true)   \
+  X(matrix_gather_128x40x8, 128, 40, 8, 4, 1, 3, true)   \
   X(matrix_gather_128x32x16, 128, 32, 16, 4, 1, 2, true) \
+  X(matrix_gather_128x24x16, 128, 24, 16, 2, 1, 2, true) \
   X(matrix_gather_128x16x16, 128, 16, 16, 4, 1, 2, true) \
-  X(matrix_gather_128x24x16_212, 128, 24, 16, 2, 1, 2, true) \
-  X(matrix_gather_128x24x16_412, 128, 24, 16, 4, 1, 2, true) \
-  X(matrix_gather_64x24x16_112, 64, 24, 16, 1, 1, 2, true) \
-  X(matrix_gather_64x24x16_212, 64, 24, 16, 2, 1, 2, true) \
-  X(matrix_gather_64x24x8_213, 64, 24, 8, 2, 1, 3, true) \
-  X(matrix_gather_128x40x16_412, 128, 40, 16, 4, 1, 2, true) \
-  X(matrix_gather_64x40x16_212, 64, 40, 16, 2, 1, 2, true) \
-  X(matrix_gather_128x24x8_213, 128, 24, 8, 2, 1, 3, true) \
-  X(matrix_gather_128x40x8_413, 128, 40, 8, 4, 1, 3, true) \
-  X(matrix_gather_128x56x8_413, 128, 56, 8, 4, 1, 3, true) \
-  X(matrix_gather_64x40x8_213, 64, 40, 8, 2, 1, 3, true) \
-  X(matrix_gather_128x48x16_412, 128, 48, 16, 4, 1, 2, true) \
-  X(matrix_gather_64x48x16_212, 64, 48, 16, 2, 1, 2, true) \
-  X(matrix_gather_128x80x16_412, 128, 80, 16, 4, 1, 2, true) \
-  X(matrix_gather_64x72x16_212, 64, 72, 16, 2, 1, 2, true) \
-  X(matrix_gather_64x72x8_213, 64, 72, 8, 2, 1, 3, true) \
-  X(matrix_gather_128x56x16_412, 128, 56, 16, 4, 1, 2, true) \
-  X(matrix_gather_64x24x32_412, 64, 24, 32, 4, 1, 2, true) \
-  X(matrix_gather_32x48x32_223, 32, 48, 32, 2, 2, 3, true) \
-  X(matrix_gather_64x48x16_223, 64, 48, 16, 2, 2, 3, true) \
+  X(matrix_gather_64x64x16, 64, 64, 16, 1, 4, 3, true)   \
+  X(matrix_gather_64x48x16, 64, 48, 16, 2, 1, 2, true)   \
+  X(matrix_gather_64x24x8, 64, 24, 8, 2, 1, 3, true)     \
+  X(matrix_gather_32x48x32, 32, 48, 32, 2, 2, 3, true)   \
   X(matrix_gather_32x32x32, 32, 32, 32, 2, 2, 3, true)
-
-// Tile rows and columns, units in a step, SIMD groups down and across, stages.
-#define MATRIX_PATCH_VARIANTS(X) \
-  X(matrix_patch_32x32_u12d22s3, 32, 32, 12, 2, 2, 3) \
-  X(matrix_patch_32x48_u10d22s2, 32, 48, 10, 2, 2, 2) \
-  X(matrix_patch_16x64_u10d14s2, 16, 64, 10, 1, 4, 2) \
-  X(matrix_patch_64x16_u16d41s3, 64, 16, 16, 4, 1, 3) \
-  X(matrix_patch_64x16_u16d41s2, 64, 16, 16, 4, 1, 2) \
-  X(matrix_patch_64x32_u10d41s2, 64, 32, 10, 4, 1, 2) \
-  X(matrix_patch_64x32_u8d41s3, 64, 32, 8, 4, 1, 3) \
-  X(matrix_patch_64x48_u8d41s2, 64, 48, 8, 4, 1, 2) \
-  X(matrix_patch_64x72_u6d41s2, 64, 72, 6, 4, 1, 2) \
-  X(matrix_patch_64x80_u6d41s2, 64, 80, 6, 4, 1, 2) \
-  X(matrix_patch_64x112_u4d41s2, 64, 112, 4, 4, 1, 2) \
-  X(matrix_patch_64x144_u4d41s2, 64, 144, 4, 4, 1, 2) \
-  X(matrix_patch_64x160_u4d41s2, 64, 160, 4, 4, 1, 2) \
-  X(matrix_patch_128x24_u8d41s3, 128, 24, 8, 4, 1, 3) \
-  X(matrix_patch_128x32_u8d41s2, 128, 32, 8, 4, 1, 2) \
-  X(matrix_patch_256x32_u8d41s2, 256, 32, 8, 4, 1, 2) \
-  X(matrix_patch_256x16_u8d41s3, 256, 16, 8, 4, 1, 3) \
-  X(matrix_patch_128x40_u10d41s2, 128, 40, 10, 4, 1, 2) \
-  X(matrix_patch_128x48_u10d41s2, 128, 48, 10, 4, 1, 2) \
-  X(matrix_patch_128x56_u8d41s2, 128, 56, 8, 4, 1, 2) \
-  X(matrix_patch_128x64_u8d41s2, 128, 64, 8, 4, 1, 2) \
-  X(matrix_patch_128x64_u6d41s2, 128, 64, 6, 4, 1, 2) \
-  X(matrix_patch_128x72_u6d41s2, 128, 72, 6, 4, 1, 2) \
-  X(matrix_patch_128x72_u4d41s2, 128, 72, 4, 4, 1, 2) \
-  X(matrix_patch_128x80_u6d41s2, 128, 80, 6, 4, 1, 2) \
-  X(matrix_patch_128x112_u4d81s2, 128, 112, 4, 8, 1, 2) \
-  X(matrix_patch_128x128_u4d81s2, 128, 128, 4, 8, 1, 2) \
-  X(matrix_patch_128x144_u4d81s2, 128, 144, 4, 8, 1, 2)
-#define PATCH_SLOTS 2048
 
 // Slots of threadgroup memory: the stages, then a slot for each row's window if inputs are
 // gathered. Afterwards the results pass through it, in a band of 16 rows for each SIMD group.
 #define MATRIX_STAGE_SLOTS(bytes, rows, columns, depth) ((rows + columns) * depth * bytes / 16)
 #define MATRIX_LARGER(a, b) ((a) > (b) ? (a) : (b))
 #define MATRIX_SMALLER(a, b) ((a) < (b) ? (a) : (b))
-#define MATRIX_BAND_WITHIN(columns, most) \
-  ((columns) <= (most) ? (columns) : (columns) % 16 == 0 && (columns) / 2 <= (most) ? (columns) / 2 : \
-   (columns) % 32 == 0 ? 32 : (columns) % 48 == 0 ? 48 : 16)
-#define MATRIX_BAND_COLUMNS(columns, groups) MATRIX_BAND_WITHIN(columns, (groups) > 4 ? 48 : 80)
+#define MATRIX_BAND_COLUMNS(columns, groups) \
+  ((columns) <= 80 ? (columns) : (columns) / ((groups) > 4 ? 4 : 2))
 #define MATRIX_BAND_PITCH(columns) (((columns) + 15) / 16 * 4 + 2)
-#define MATRIX_SLOTS(bytes, rows, columns, depth, down, across, stages, gather)                \
+#define MATRIX_SLOTS(bytes, rows, columns, depth, down, across, stages, gather)                 \
   MATRIX_LARGER(stages * MATRIX_STAGE_SLOTS(bytes, rows, columns, depth) + (gather ? rows : 0), \
-                columns / 4 * 5 + down * across * 16 * MATRIX_BAND_PITCH(MATRIX_BAND_COLUMNS(columns / across, down * across)))
+                down * across * 16 *                                                            \
+                    MATRIX_BAND_PITCH(MATRIX_BAND_COLUMNS(columns / across, down * across)))
+
+// Tile rows and columns, units in a step, SIMD groups down and across, stages. The patch takes what
+// the stages leave of PATCH_SLOTS.
+#define MATRIX_PATCH_VARIANTS(X)              \
+  X(matrix_patch_256x32, 256, 32, 8, 4, 1, 2) \
+  X(matrix_patch_256x16, 256, 16, 8, 4, 1, 3) \
+  X(matrix_patch_128x80, 128, 80, 6, 4, 1, 2) \
+  X(matrix_patch_128x72, 128, 72, 4, 4, 1, 2) \
+  X(matrix_patch_128x64, 128, 64, 6, 4, 1, 2) \
+  X(matrix_patch_128x56, 128, 56, 8, 4, 1, 2) \
+  X(matrix_patch_128x48, 128, 48, 6, 4, 1, 2) \
+  X(matrix_patch_128x32, 128, 32, 8, 4, 1, 2) \
+  X(matrix_patch_64x144, 64, 144, 4, 4, 1, 2) \
+  X(matrix_patch_64x128, 64, 128, 4, 4, 1, 2) \
+  X(matrix_patch_64x96, 64, 96, 6, 4, 1, 2)   \
+  X(matrix_patch_64x80, 64, 80, 6, 4, 1, 2)   \
+  X(matrix_patch_64x64, 64, 64, 8, 4, 1, 2)   \
+  X(matrix_patch_64x48, 64, 48, 8, 4, 1, 2)   \
+  X(matrix_patch_64x32, 64, 32, 8, 4, 1, 3)   \
+  X(matrix_patch_64x16, 64, 16, 16, 4, 1, 2)  \
+  X(matrix_patch_32x32, 32, 32, 12, 2, 2, 3)
+#define PATCH_SLOTS 2048
 
 // Stride (0: any).
 #define TRANSPOSED_GENERAL_VARIANTS(X) \

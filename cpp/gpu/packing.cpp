@@ -153,8 +153,10 @@ PackedShape packed_shape(Packing packing, const Filter& filter) {
       return PackedShape{count, taps * round_up<int64_t>(inputs, 8), round_up<int64_t>(columns, 8)};
     }
     // The direct kernels read rows in fours, and more than 8 columns in sixteens.
+    // Wider rows are whole cache lines, or else all cores' loads of them queue up at a few.
+    const int64_t multiple = kColumnMultiple * (columns > 32 ? 8 : columns > 8 ? 2 : 1);
     return PackedShape{count, round_up((taps - 1) * inputs + padded_inputs(filter), kRowMultiple),
-                       round_up<int64_t>(columns, columns > 32 ? 64 : columns > 8 ? 2 * kColumnMultiple : kColumnMultiple)};
+                       round_up(columns, multiple)};
   };
   switch (packing) {
     case Packing::taps:

@@ -26,10 +26,6 @@ METAL_FUNC float read_staged(Staging staging, uint element) {
   return elements<float>(staging)[element];
 }
 
-METAL_FUNC void write_staged(Staging staging, uint element, float value) {
-  elements<float>(staging)[element] = value;
-}
-
 METAL_FUNC uint4 read_words(Staging staging, uint slot) { return elements<uint4>(staging)[slot]; }
 
 METAL_FUNC void write_words(Staging staging, uint slot, uint4 words) {

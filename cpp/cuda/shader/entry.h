@@ -14,6 +14,7 @@
 #define RESIDENT_GROUPS 0
 #endif
 
+// A shader that defines MOST_REGISTERS needs the occupancy that goes with that many.
 #ifdef MOST_REGISTERS
 #define STAGING_BOUNDS(threads) threads, 65536 / MOST_REGISTERS / (threads)
 #else

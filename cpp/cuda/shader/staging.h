@@ -9,10 +9,6 @@ METAL_FUNC float read_staged(Staging staging, uint element) {
   return reinterpret_cast<const float*>(staging.slots)[element];
 }
 
-METAL_FUNC void write_staged(Staging staging, uint element, float value) {
-  reinterpret_cast<float*>(staging.slots)[element] = value;
-}
-
 METAL_FUNC uint4 read_words(Staging staging, uint slot) {
   return reinterpret_cast<const uint4*>(staging.slots)[slot];
 }
@@ -115,7 +111,7 @@ METAL_FUNC void stage_element(Staging staging, uint element, Fetched<T> fetched)
 
 METAL_FUNC void stage_element(Staging staging, uint element, Fetched<half> fetched) {
   asm volatile("st.shared.b16 [%0], %1;" ::"r"(shared_address(staging, 0) + element * 2),
-               "h"(fetched.bits) : "memory");
+               "h"(fetched.bits));
 }
 
 // Only the store is conditional, so that what leads up to it is shared with its neighbours.

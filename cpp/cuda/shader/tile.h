@@ -91,8 +91,6 @@ METAL_FUNC uint2 load_two_transposed(uint address) {
   return m;
 }
 
-template <uint N> struct Amount { __device__ constexpr operator uint() const { return N; } };
-
 METAL_FUNC void mma(float4& sums, uint4 left, uint right_top, uint right_bottom) {
   asm("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32"
       " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
@@ -107,14 +105,13 @@ METAL_FUNC void multiply_add(Tile<half, ROWS, COLUMNS, DOWN>& tile, Staging left
   const uint own_right = shared_address(right, tile.right);
   if constexpr (Tile<half, ROWS, COLUMNS, DOWN>::BY_WARPGROUP) {
     const auto lefts = operand<DEPTH / 8>(own_left), rights = operand<WIDTH / 8>(own_right);
-    asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
+    start_wgmmas();
     UNROLL for (uint k = 0; k < DEPTH; k += 16) {
       UNROLL for (uint i = 0; i < ROWS / 16; ++i) {
         wgmma(tile.sums[i], lefts + (k * 2 + i * BAND) / 16, rights + k * WIDTH * 2 / 16);
       }
     }
-    asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
-    asm volatile("wgmma.wait_group.sync.aligned 0;" ::: "memory");
+    finish_wgmmas();
   } else {
     // Going along a permuted row is an exclusive or on the address; anything else is an offset.
     UNROLL for (uint k = 0; k < DEPTH; k += 16) {
@@ -161,12 +158,26 @@ template <int WIDTH, int ROWS, int COLUMNS, int DOWN>
 METAL_FUNC void start_on_patch(Tile<half, ROWS, COLUMNS, DOWN>& tile, uint row, uint column, uint lane) {
   tile = {};
   if constexpr (Tile<half, ROWS, COLUMNS, DOWN>::BY_WARPGROUP) {
-    static_assert(COLUMNS == WIDTH);
-    tile.left = DOWN == 4 ? 0 : __shfl_sync(~0u, row / 64 * 64, 0);
+    static_assert(COLUMNS == WIDTH && DOWN == 4);
   } else {
     tile.left = row + lane % 16;
     tile.right = lane / 8 % 2 * WIDTH + column + lane % 8;
   }
+}
+
+template <uint COUNT, int ROWS, int COLUMNS, int DOWN>
+METAL_FUNC void wgmma_pairs(Tile<half, ROWS, COLUMNS, DOWN>& tile, uint left, Staging pairs,
+                            uint first, uint right) {
+  const auto rights = plain_operand(right / 16 + (COLUMNS << 16));
+  uint lefts[COUNT];
+  UNROLL for (uint k = 0; k < COUNT; ++k) lefts[k] = read_word(pairs, first + k) + left / 16;
+  start_wgmmas();
+  UNROLL for (uint k = 0; k < COUNT; ++k) {
+    UNROLL for (uint i = 0; i < ROWS / 16; ++i) {
+      wgmma(tile.sums[i], plain_operand(lefts[k] + i * DOWN * 16), rights + k * 2 * COLUMNS);
+    }
+  }
+  finish_wgmmas();
 }
 
 template <uint MOST, int WIDTH, int ROWS, int COLUMNS, int DOWN>
@@ -175,24 +186,10 @@ METAL_FUNC void multiply_add_pairs(Tile<half, ROWS, COLUMNS, DOWN>& tile, Stagin
   const uint own_left = shared_address(patch, tile.left);
   const uint own_right = shared_address(right, tile.right);
   if constexpr (Tile<half, ROWS, COLUMNS, DOWN>::BY_WARPGROUP) {
-    const auto rights = plain_operand(own_right / 16 + (COLUMNS << 16));
-    const auto multiply = [&](auto amount, uint from) {
-      uint lefts[amount];
-      UNROLL for (uint k = 0; k < amount; ++k) {
-        lefts[k] = __shfl_sync(~0u, read_word(pairs, first + from + k), 0) + own_left / 16;
-      }
-      asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
-      UNROLL for (uint k = 0; k < amount; ++k) {
-        UNROLL for (uint i = 0; i < ROWS / 16; ++i) {
-          wgmma(tile.sums[i], plain_operand(lefts[k] + i * DOWN * 16),
-                rights + (from + k) * 2 * COLUMNS);
-        }
-      }
-      asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
-      asm volatile("wgmma.wait_group.sync.aligned 0;" ::: "memory");
-    };
-    if (count >= MOST) return multiply(Amount<MOST>(), 0);
-    ROLLED for (uint k = 0; k < count; ++k) multiply(Amount<1>(), k);
+    if (count >= MOST) return wgmma_pairs<MOST>(tile, own_left, pairs, first, own_right);
+    ROLLED for (uint k = 0; k < count; ++k) {
+      wgmma_pairs<1>(tile, own_left, pairs, first + k, own_right + k * 2 * WIDTH * 16);
+    }
   } else {
     UNROLL for (uint k = 0; k < MOST; ++k) {
       if (k >= count) break;

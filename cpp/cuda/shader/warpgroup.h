@@ -22,6 +22,13 @@ METAL_FUNC unsigned long long operand(uint address) {
 // one another. `slots` has the first block's slot, and 16 bits up the distance to the next 8 of K.
 METAL_FUNC unsigned long long plain_operand(uint slots) { return 8ull << 32 | slots; }
 
+METAL_FUNC void start_wgmmas() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
+
+METAL_FUNC void finish_wgmmas() {
+  asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
+  asm volatile("wgmma.wait_group.sync.aligned 0;" ::: "memory");
+}
+
 // An instruction names each of its registers. The operands come first, so that the sums' numbers
 // are the same for every width.
 // clang-format off
@@ -60,10 +67,6 @@ METAL_FUNC unsigned long long plain_operand(uint slots) { return 8ull << 32 | sl
 #define NAMES_17 NAMES_16 ", %66, %67, %68, %69"
 #define SUMS_18 SUMS_17, SUMS(17)
 #define NAMES_18 NAMES_17 ", %70, %71, %72, %73"
-#define SUMS_19 SUMS_18, SUMS(18)
-#define NAMES_19 NAMES_18 ", %74, %75, %76, %77"
-#define SUMS_20 SUMS_19, SUMS(19)
-#define NAMES_20 NAMES_19 ", %78, %79, %80, %81"
 
 // The flags after the operands: add to the sums, negate neither, and only the right one has its
 // rows along N.
@@ -77,16 +80,12 @@ METAL_FUNC unsigned long long plain_operand(uint slots) { return 8ull << 32 | sl
 // clang-format on
 
 WGMMA(2, 16)
-WGMMA(3, 24)
 WGMMA(4, 32)
-WGMMA(5, 40)
 WGMMA(6, 48)
 WGMMA(7, 56)
-WGMMA(14, 112)
 WGMMA(8, 64)
 WGMMA(9, 72)
 WGMMA(10, 80)
 WGMMA(12, 96)
 WGMMA(16, 128)
 WGMMA(18, 144)
-WGMMA(20, 160)
