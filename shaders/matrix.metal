@@ -7,7 +7,12 @@
 #include "matrix_outputs.h"
 
 METAL_FUNC constexpr uint power_of_two_within(uint count) {
-  return count >= 64 ? 64 : count >= 32 ? 32 : count >= 16 ? 16 : count >= 8 ? 8 : count >= 4 ? 4 : 2;
+  return count >= 64   ? 64
+         : count >= 32 ? 32
+         : count >= 16 ? 16
+         : count >= 8  ? 8
+         : count >= 4  ? 4
+                       : 2;
 }
 
 template <typename T, int ROWS, int COLUMNS, int DEPTH, int DOWN, int ACROSS, int STAGES,
@@ -37,8 +42,8 @@ METAL_FUNC void convolve(Buffers<T, T> b, CONSTANT(ConvParams) p, Position at, S
         pinned(LEFT_SLOTS + right_slot<T, COLUMNS>(right_row + i * RIGHT_STEP, right_chunk));
   }
   const uint right_column = pinned(block.first_column + right_chunk * PER_SLOT);
-  const Source<T> weights = advance(
-      b.weights, block.product * p.matrix_size + right_row * p.matrix_pitch + right_column);
+  const Source<T> weights =
+      advance(b.weights, block.product * p.matrix_size + right_row * p.matrix_pitch + right_column);
 
   const Reduction reduction = reduction_of(part, p);
   const uint all_steps = (reduction.depth + DEPTH - 1) / DEPTH;
@@ -50,7 +55,8 @@ METAL_FUNC void convolve(Buffers<T, T> b, CONSTANT(ConvParams) p, Position at, S
   if (GATHER) {
     list_windows<ROWS, THREADS>(windows, block.first_position, part, at.lane, p);
   } else {
-    start_cursor<T, DEPTH, THREADS>(cursor, block.first_position, part, first_step * DEPTH, at.lane, p);
+    start_cursor<T, DEPTH, THREADS>(cursor, block.first_position, part, first_step * DEPTH, at.lane,
+                                    p);
   }
 
   // The SIMD groups above one another take turns at bands of 16 rows. Those past the last column
@@ -79,9 +85,9 @@ METAL_FUNC void convolve(Buffers<T, T> b, CONSTANT(ConvParams) p, Position at, S
       if (!GATHER) copy_inputs<DEPTH, THREADS, NARROW>(slots, b.x, cursor, reduction, p);
       UNROLL for (uint i = 0; i < DEPTH / RIGHT_STEP; ++i) {
         if (STAGERS < THREADS && at.lane >= STAGERS) continue;
-        stage_slot<COLUMNS * sizeof(T) <= 96>(slots, right_firsts[i % PATTERNS] + i / PATTERNS * PATTERNS * STAGERS,
-                          weights, (k + i * RIGHT_STEP) * p.matrix_pitch,
-                          right_column < p.matrix_pitch);
+        stage_slot<COLUMNS * sizeof(T) <= 96>(
+            slots, right_firsts[i % PATTERNS] + i / PATTERNS * PATTERNS * STAGERS, weights,
+            (k + i * RIGHT_STEP) * p.matrix_pitch, right_column < p.matrix_pitch);
       }
       if (GATHER)
         gather_inputs<ROWS, DEPTH, THREADS>(slots, b.x, windows, reduction, k, at.lane, p);

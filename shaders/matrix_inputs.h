@@ -117,8 +117,9 @@ METAL_FUNC void list_windows(Staging windows, uint first_position, Part part, ui
     const Pixel corner = corner_at(first_position + row, part, p);
     const uint taps =
         taps_inside(corner.row, p.rows.inputs) | taps_inside(corner.column, p.columns.inputs) << 16;
-    write_words(windows, row, uint4(corner.image + input_offset(p, 0, corner.row, corner.column), taps,
-                uint(corner.row), uint(corner.column)));
+    write_words(windows, row,
+                uint4(corner.image + input_offset(p, 0, corner.row, corner.column), taps,
+                      uint(corner.row), uint(corner.column)));
   }
   threadgroup_barrier(mem_flags::mem_threadgroup);
 }
@@ -136,7 +137,8 @@ METAL_FUNC void gather_in_zeros(Staging left, Source<Unit> x, Staging windows, T
                                 CONSTANT(ConvParams) p) {
   constexpr uint STEP = THREADS / UNITS, COUNT = ROWS / STEP, AT_ONCE = COUNT < 16 ? COUNT : 16;
   constexpr uint PATTERNS = STEP < 8 ? 8 / STEP : 1;
-  const uint first_row = lane / UNITS, shift = input_offset(p, 0, tap.row, tap.column) + tap.channel;
+  const uint first_row = lane / UNITS,
+             shift = input_offset(p, 0, tap.row, tap.column) + tap.channel;
   const uint bits = MASKED && tap.height > 0 ? 1u << tap.row | 0x10000u << tap.column : ~0u;
   uint places[PATTERNS];
   UNROLL for (uint i = 0; i < PATTERNS; ++i) {

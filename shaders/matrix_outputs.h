@@ -60,7 +60,8 @@ METAL_FUNC void emit_rows(Buffers<T, T> b, CONSTANT(ConvParams) p, Staging band,
       if (wanted[i]) sums[i] = with_extras(b, p, offsets[i], column.channel, sums[i]);
     }
   }
-  UNROLL for (uint i = 0; i < COUNT; ++i) write_if(wanted[i], b.y, offsets[i], raised(sums[i], p.low));
+  UNROLL for (uint i = 0; i < COUNT; ++i)
+      write_if(wanted[i], b.y, offsets[i], raised(sums[i], p.low));
 }
 
 // Stores a band: 16 rows of COLUMNS sums, each followed by its position's spot. They are finished,
@@ -85,8 +86,9 @@ METAL_FUNC void emit_band(Buffers<T, T> b, CONSTANT(ConvParams) p, Staging band,
   }
 }
 
-// Stores the tile of one of GROUPS SIMD groups, which starts at `row` and `column` of the block. Which lane holds
-// which sum is the platform's secret, so they pass through threadgroup memory, a band at a time.
+// Stores the tile of one of GROUPS SIMD groups, which starts at `row` and `column` of the block.
+// Which lane holds which sum is the platform's secret, so they pass through threadgroup memory, a
+// band at a time.
 template <int GROUPS, bool IN_STRIPS, typename T, int ROWS, int COLUMNS, int DOWN>
 METAL_FUNC void emit_tile(Buffers<T, T> b, CONSTANT(ConvParams) p,
                           thread Tile<T, ROWS, COLUMNS, DOWN>& tile, Staging staging, Block block,
@@ -104,8 +106,7 @@ METAL_FUNC void emit_tile(Buffers<T, T> b, CONSTANT(ConvParams) p,
       const Spot spot =
           IN_STRIPS ? strip_spot(position, block.part, p) : position_spot(position, block.part, p);
       if (lane < 16) {
-        write_words(band, lane * PITCH + WIDTH / 4,
-                    uint4(spot.offset, spot.cuts, 0u, 0u));
+        write_words(band, lane * PITCH + WIDTH / 4, uint4(spot.offset, spot.cuts, 0u, 0u));
       }
     }
     simdgroup_barrier(mem_flags::mem_threadgroup);

@@ -101,7 +101,7 @@ METAL_FUNC void convolve_patch(Buffers<half, half> b, CONSTANT(ConvParams) p, Po
       }
       end_stage();
       multiply_add_pairs<UNITS / 2, COLUMNS>(tile, patch, pairs, unit / 2, (units - unit + 1) / 2,
-                                    advance(stages, stage));
+                                             advance(stages, stage));
       spare = stage;
       stage = stage == (STAGES - 1) * STAGE_SLOTS ? 0 : stage + STAGE_SLOTS;
     }
@@ -112,7 +112,7 @@ METAL_FUNC void convolve_patch(Buffers<half, half> b, CONSTANT(ConvParams) p, Po
   emit_tile<DOWN * ACROSS, true>(b, p, tile, stages, block, tile_row, tile_column, at);
 }
 
-#define INSTANTIATE(name, rows, columns, units, down, across, stages)                \
+#define INSTANTIATE(name, rows, columns, units, down, across, stages)                 \
   STAGING_KERNEL(name##_f16, half, half, ConvParams, 32 * down * across, PATCH_SLOTS, \
                  convolve_patch<rows, columns, units, down, across, stages>)
 MATRIX_PATCH_VARIANTS(INSTANTIATE)

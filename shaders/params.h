@@ -31,7 +31,7 @@ struct Axis {
   Divisor tiles;   // Threads' tiles, or positions, along this axis.
   Divisor step;    // The dilation for depthwise tiles, the stride for transposed kernels.
   int first;       // Transposed: the first position, or where position 0 lands in the output.
-  int last;  // Where the last position lands.
+  int last;        // Where the last position lands.
   int tap_step;    // Transposed: from one tap of a phase to the next,
   int input_step;  // and how far back the input moves with it.
   int patch;       // The inputs that a threadgroup stages, or the rows that a thread walks down.
@@ -67,7 +67,7 @@ struct ConvParams {
   Divisor parts;
   Divisor tap_columns[2];  // The two widths that a phase's window can have, the larger first.
   uint scatters;           // Whether outputs are placed by phase.
-  uint masks_taps;  // Whether windows are padded with zeros and span at most MASKED_TAPS.
+  uint masks_taps;         // Whether windows are padded with zeros and span at most MASKED_TAPS.
   uint aligned_inputs;     // Whether a group's channels can be accessed in fours.
   uint aligned_outputs;
 
@@ -77,7 +77,7 @@ struct ConvParams {
   uint patch_pixels;
   uint patch_chunks;
   Divisor patch_slots;  // For each pixel: one more than its chunks if they must be realigned.
-  uint patch_pitch;  // From one chunk to the next, in slots.
+  uint patch_pitch;     // From one chunk to the next, in slots.
   uint patch_pair_slots;
   uint total_inputs;
 

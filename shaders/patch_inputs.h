@@ -43,7 +43,8 @@ METAL_FUNC void copy_patch(Staging patch, Source<half> x, Staging pixels, uint c
     }
     if (wanted && furthest >= int(limit)) break;
     UNROLL for (uint i = 0; i < AT_ONCE; ++i) {
-      stage_slot<true>(slots, pixel + i * step, advance(source, offsets[i] & ~7u), 0, offsets[i] < limit);
+      stage_slot<true>(slots, pixel + i * step, advance(source, offsets[i] & ~7u), 0,
+                       offsets[i] < limit);
     }
   }
   ROLLED for (; pixel < p.patch_pixels; pixel += step) {
@@ -82,7 +83,8 @@ METAL_FUNC uint4 first_of(uint4 bits, int count) {
 
 // Moves each pixel's channels to the start of its slots, and clears the rest of two chunks.
 template <int THREADS>
-METAL_FUNC void realign_patch(Staging patch, Staging pixels, uint count, uint lane, CONSTANT(ConvParams) p) {
+METAL_FUNC void realign_patch(Staging patch, Staging pixels, uint count, uint lane,
+                              CONSTANT(ConvParams) p) {
   const uint last = (count - 1) / 8, pitch = p.patch_pitch;
   const int rest = int(count - last * 8);
   ROLLED for (uint pixel = lane; pixel < p.patch_pixels; pixel += THREADS) {
@@ -90,7 +92,8 @@ METAL_FUNC void realign_patch(Staging patch, Staging pixels, uint count, uint la
     uint slot = pixel;
     uint4 low = read_words(patch, slot);
     ROLLED for (uint left = last / 2; left > 0; --left) {
-      const uint4 middle = read_words(patch, slot + pitch), high = read_words(patch, slot + 2 * pitch);
+      const uint4 middle = read_words(patch, slot + pitch),
+                  high = read_words(patch, slot + 2 * pitch);
       write_words(patch, slot, realigned(low, middle, offset));
       write_words(patch, slot + pitch, realigned(middle, high, offset));
       low = high;
@@ -101,7 +104,8 @@ METAL_FUNC void realign_patch(Staging patch, Staging pixels, uint count, uint la
       write_words(patch, slot, first_of(realigned(low, middle, offset), rest));
       write_words(patch, slot + pitch, uint4(0u, 0u, 0u, 0u));
     } else {
-      write_words(patch, slot + pitch, first_of(realigned(middle, read_words(patch, slot + 2 * pitch), offset), rest));
+      write_words(patch, slot + pitch,
+                  first_of(realigned(middle, read_words(patch, slot + 2 * pitch), offset), rest));
       write_words(patch, slot, realigned(low, middle, offset));
     }
   }

@@ -22,9 +22,12 @@ using detail::join;
 constexpr int kDispatchesInBatch = 256;
 
 // Starting a kernel before its predecessor ends saves a microsecond, but its threadgroups take
-// whichever cores have room first. With few of them that is uneven, and costs up to a third.
-constexpr double kShortSeconds = 16e-6;
-constexpr std::uint32_t kManyGroupsOnCore = 16;
+// whichever cores have room first. With a few for each core that is uneven, and costs up to a half.
+bool gains_by_overlap(const Dispatch& dispatch, int cores) {
+  const double groups_on_core = double(dispatch.groups) / cores;
+  if (groups_on_core <= 1.5 || groups_on_core >= 16) return true;
+  return dispatch.seconds < (groups_on_core <= 6 ? 11e-6 : 16e-6);
+}
 
 std::string describe(cudaError_t error) {
   return join(cudaGetErrorName(error), " (", cudaGetErrorString(error), ")");
@@ -216,9 +219,8 @@ class CudaDriver : public Driver {
     cudaLaunchAttribute overlap = {};
     overlap.id = cudaLaunchAttributeProgrammaticStreamSerialization;
     overlap.val.programmaticStreamSerializationAllowed = 1;
-    const bool overlaps = overlaps_launches_ &&
-                          (dispatch.seconds < kShortSeconds ||
-                           dispatch.groups / properties_.multiProcessorCount >= kManyGroupsOnCore);
+    const bool overlaps =
+        overlaps_launches_ && gains_by_overlap(dispatch, properties_.multiProcessorCount);
     const cudaLaunchConfig_t config = {
         dim3(dispatch.groups), dim3(dispatch.threads), 0, stream(), &overlap, overlaps};
     check(cudaLaunchKernelExC(&config, static_cast<const CudaPipeline*>(dispatch.pipeline)->kernel,

@@ -156,7 +156,8 @@ METAL_FUNC void multiply_add(thread Tile<T, ROWS, COLUMNS, DOWN>& tile, Staging 
 
 // The same two for a patch, where the 8 columns of a unit have a slot for each row.
 template <int WIDTH, int ROWS, int COLUMNS, int DOWN>
-METAL_FUNC void start_on_patch(thread Tile<half, ROWS, COLUMNS, DOWN>& tile, uint row, uint column, uint lane) {
+METAL_FUNC void start_on_patch(thread Tile<half, ROWS, COLUMNS, DOWN>& tile, uint row, uint column,
+                               uint lane) {
   start<8, WIDTH>(tile, row, column, lane);
 }
 

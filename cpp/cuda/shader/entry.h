@@ -38,7 +38,7 @@
   }
 
 #define STAGING_KERNEL(name, In, Out, Params, THREADS, SLOTS, ...) \
-  KERNEL_HEAD(name, In, Out, Params, STAGING_BOUNDS(THREADS)) {                 \
+  KERNEL_HEAD(name, In, Out, Params, STAGING_BOUNDS(THREADS)) {    \
     __shared__ __align__(1024) float4 slots[SLOTS];                \
     KERNEL_ARGUMENTS(In, Out)                                      \
     __VA_ARGS__(buffers, p, at, Staging{slots});                   \

@@ -115,8 +115,9 @@ METAL_FUNC void stage_element(Staging staging, uint element, Fetched<half> fetch
 }
 
 // Only the store is conditional, so that what leads up to it is shared with its neighbours.
-#define STORE_IF(wanted, address, what, ...)                                                \
-  asm volatile("{ .reg .pred go; setp.ne.u32 go, %0, 0; @go st.global." what "; }" ::"r"(uint(wanted)), \
+#define STORE_IF(wanted, address, what, ...)                                 \
+  asm volatile("{ .reg .pred go; setp.ne.u32 go, %0, 0; @go st.global." what \
+               "; }" ::"r"(uint(wanted)),                                    \
                "l"(address), __VA_ARGS__)
 
 METAL_FUNC void write_if(bool wanted, Sink<float> sink, uint offset, float value) {
@@ -124,16 +125,19 @@ METAL_FUNC void write_if(bool wanted, Sink<float> sink, uint offset, float value
 }
 
 METAL_FUNC void write_if(bool wanted, Sink<half> sink, uint offset, float value) {
-  STORE_IF(wanted, sink.data + offset, "b16 [%1], %2", "h"(__half_as_ushort(__float2half_rn(value))));
+  STORE_IF(wanted, sink.data + offset, "b16 [%1], %2",
+           "h"(__half_as_ushort(__float2half_rn(value))));
 }
 
 METAL_FUNC void write_if(bool wanted, Sink<float> sink, uint offset, float4 value) {
-  STORE_IF(wanted, sink.data + offset, "v4.f32 [%1], {%2, %3, %4, %5}", "f"(value.x), "f"(value.y), "f"(value.z), "f"(value.w));
+  STORE_IF(wanted, sink.data + offset, "v4.f32 [%1], {%2, %3, %4, %5}", "f"(value.x), "f"(value.y),
+           "f"(value.z), "f"(value.w));
 }
 
 METAL_FUNC void write_if(bool wanted, Sink<half> sink, uint offset, float4 value) {
   const half2 low = __floats2half2_rn(value.x, value.y), high = __floats2half2_rn(value.z, value.w);
-  STORE_IF(wanted, sink.data + offset, "v2.b32 [%1], {%2, %3}", "r"(reinterpret_cast<const uint&>(low)), "r"(reinterpret_cast<const uint&>(high)));
+  STORE_IF(wanted, sink.data + offset, "v2.b32 [%1], {%2, %3}",
+           "r"(reinterpret_cast<const uint&>(low)), "r"(reinterpret_cast<const uint&>(high)));
 }
 
 METAL_FUNC void end_stage() { asm volatile("cp.async.commit_group;"); }

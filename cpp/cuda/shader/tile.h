@@ -155,7 +155,8 @@ METAL_FUNC void multiply_add(Tile<float, ROWS, COLUMNS, DOWN>& tile, Staging lef
 }
 
 template <int WIDTH, int ROWS, int COLUMNS, int DOWN>
-METAL_FUNC void start_on_patch(Tile<half, ROWS, COLUMNS, DOWN>& tile, uint row, uint column, uint lane) {
+METAL_FUNC void start_on_patch(Tile<half, ROWS, COLUMNS, DOWN>& tile, uint row, uint column,
+                               uint lane) {
   tile = {};
   if constexpr (Tile<half, ROWS, COLUMNS, DOWN>::BY_WARPGROUP) {
     static_assert(COLUMNS == WIDTH && DOWN == 4);

@@ -72,30 +72,32 @@ class Matrix : public Kernel {
     const double seeks =
         gather_ ? 0 : std::min(depth_ * (p.group_inputs % depth_ ? 2.0 : 1) / p.group_inputs, 1.0);
     // float16 operands are shared across a SIMD group, and the right one by 4 groups above one
-    // another (on Hopper); float32 ones only along a group's rows and columns.
-    const double operand_bytes =
-        busy * depth_ * size_ / 32 *
-        (half ? tile_rows + tile_columns * (down_ % 4 ? 1 : 0.16) : (tile_rows + tile_columns) * 3);
+    // another (on Hopper); float32 ones only along the rows and columns of a grid of its lanes.
+    const int wide = columns_ / across_ % 64 == 0 ? 8 : columns_ / across_ % 16 == 0 ? 4 : 2;
+    const double operand_bytes = busy * depth_ * size_ / 32 *
+                                 (half ? tile_rows + tile_columns * (down_ % 4 ? 1 : 0.054)
+                                       : (tile_rows * wide + tile_columns * 32 / wide) * 0.22);
     const double stores = sums * busy * (p.aligned_outputs ? 0.25 : 1);
     const double output_bytes = sums * filled * (splits > 1 ? 4 : size_);
 
     Work work;
-    work.code_instructions = 77 + (left_slots + right_slots) * 5 + gathered * 9 +
-                             (gather_ ? 17 : 0) + seeks * (41 + left_slots * 10) +
-                             operand_bytes * 0.06;
-    work.instructions = 210 + left_slots * 29 + steps * work.code_instructions + sums * 8.5 +
-                        stores * 12 + (p.scatters ? tile_rows * 4 : 0);
+    work.code_instructions = 84 + (left_slots + right_slots) * 13 + gathered * (half ? 9.7 : 4) +
+                             (gather_ ? 82 : 0) + seeks * (78 + left_slots * 10) +
+                             operand_bytes * 0.052;
+    work.instructions = (half ? 89 : 300) + left_slots * 11 + steps * work.code_instructions +
+                        sums * 1.8 + stores * (half ? 10 : 3.8) + (p.scatters ? tile_rows * 8 : 0);
     work.matrix_multiplies = steps * sums * busy * depth_;
     work.near_bytes =
-        steps * (operand_bytes + 16 * (left_slots + right_slots) + 25 * gathered) + stores * 24;
+        steps * (operand_bytes + 16 * (left_slots + right_slots) + 11 * gathered) + stores * 30;
     // Short runs of an input row waste a part of what is fetched for them.
     const double run_bytes = std::min<double>(depth_, p.group_inputs) * size_;
     work.far_bytes =
         steps * 16 *
-            (left_slots * (gather_ ? 0.5 : 1 + 16 / run_bytes) + right_slots * filled * 0.69) +
-        output_bytes;
-    work.round_trips = 1 + sums * 0.03 + steps * (singly ? 0.86 : 1 / (stages_ - 0.66));
-    work.registers = 36 + sums * (half ? 1.25 : 1.7) + 2 * left_slots;
+            (left_slots * (gather_ ? 0.5 : 0.38 + 12 / run_bytes) + right_slots * filled * 0.3) +
+        output_bytes * 0.81;
+    work.round_trips =
+        0.15 + sums * 0.052 + steps * (singly ? 0.33 : (half ? 0.77 : 0.44) / (stages_ - 0.66));
+    work.registers = (half ? 36 + sums * 1.25 : 50 + sums * 1.6) + 2 * left_slots;
     return work;
   }
 

@@ -27,11 +27,14 @@ struct Strips {
 
 class MatrixPatch : public Kernel {
  public:
-  MatrixPatch(const char* variant, int rows, int columns, int units, int down, int across, int stages)
+  MatrixPatch(const char* variant, int rows, int columns, int units, int down, int across,
+              int stages)
       : Kernel("matrix_patch", variant),
         rows_(rows),
         columns_(columns),
         units_(units),
+        down_(down),
+        across_(across),
         stages_(stages) {
     fixed_threads = 32 * down * across;
     slots = PATCH_SLOTS;
@@ -109,7 +112,8 @@ class MatrixPatch : public Kernel {
     const int64_t room = slots - stages_ * units_ * columns_ - ceil_div<int64_t>(pixels, 4);
     for (int fit = int(std::min<int64_t>(twos, room / pixels / 2)); fit > 0; --fit) {
       const int chunks = 2 * ceil_div(twos, ceil_div(twos, fit));
-      if (pixel_slots(p, chunks) * pitch_of(pixels, chunks) + pair_slots(p, chunks) <= room) return chunks;
+      if (pixel_slots(p, chunks) * pitch_of(pixels, chunks) + pair_slots(p, chunks) <= room)
+        return chunks;
     }
     return 0;
   }
@@ -144,31 +148,36 @@ class MatrixPatch : public Kernel {
     const ConvParams& p = lowered.params;
     const double threads = fixed_threads, sums = rows_ * columns_ / threads;
     const double chunks = std::ceil(ceil_div(p.group_inputs, 8u) / double(splits));
-    const double units = chunks * lowered.mean_depth / p.group_inputs;
+    const double units = 2 * std::ceil(chunks * lowered.mean_depth / p.group_inputs / 2);
     const double patches = std::ceil(chunks / p.patch_chunks);
     const double steps = patches * std::ceil(units / patches / units_);
     const double filled = p.matrix_columns / (double(p.group_blocks.value) * columns_);
     const bool realigns = p.group_inputs % 8 != 0;
-    const double turns = std::ceil(p.patch_pixels / std::floor(threads / p.patch_chunks));
+    const double pixels = std::ceil(p.patch_pixels / threads);
+    const double copies = std::ceil(p.patch_pixels / std::floor(threads / p.patch_slots.value));
     const double left_slots = p.patch_pixels * chunks / threads;
     const double right_slots = units * columns_ / threads;
+    const double operand_bytes =
+        units / 2 * (rows_ / down_ + columns_ / across_ * (down_ % 4 ? 1 : 0.061));
     const double stores = sums * filled * (p.aligned_outputs ? 0.25 : 1);
 
     Work work;
-    work.code_instructions = 40 + units_ * (4 + columns_ / threads * 5);
-    work.instructions = 300 + steps * work.code_instructions +
-                        patches * (60 + turns * 10) + (realigns ? std::ceil(p.patch_pixels / threads) * chunks * 22 : 0) + sums * 5 + stores * 12;
+    work.code_instructions = 45 + units_ * (0.55 + columns_ / threads * 10);
+    work.instructions = 40 + pixels * 50 + steps * work.code_instructions +
+                        patches * (67 + copies * 24) +
+                        (realigns ? pixels * (chunks * 14 + patches * 100) : 0) +
+                        operand_bytes * 0.69 + sums * 12 + stores * 12;
     work.matrix_multiplies = units * 8 * sums;
-    work.near_bytes = units * 16 * (rows_ + rows_ / 64 * columns_) / threads +
-                      16 * (left_slots * (realigns ? 4 : 1) + right_slots) + stores * 24;
-    work.far_bytes = 16 * (left_slots + right_slots * 0.69) + sums * filled * (splits > 1 ? 4 : 2);
-    work.round_trips = 1 + sums * 0.03 + patches +
-                       steps * 0.5 / (stages_ - 0.66);
-    work.registers = 70 + sums;
+    work.near_bytes = operand_bytes * 0.53 +
+                      16 * (left_slots * (1.3 + (realigns ? 1.9 : 0)) + right_slots) + stores * 16;
+    work.far_bytes =
+        16 * (left_slots * 0.6 + right_slots * 1.2) + sums * filled * (splits > 1 ? 4 : 2) * 0.59;
+    work.round_trips = 0.31 + sums * 0.013 + patches * 1.4 + steps * 0.11 / (stages_ - 0.66);
+    work.registers = std::min(46 + sums * 1.4, 128.0);
     return work;
   }
 
-  int rows_, columns_, units_, stages_;
+  int rows_, columns_, units_, down_, across_, stages_;
 };
 
 }  // namespace
