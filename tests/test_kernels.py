@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from mtlconv import _core
-from mtlconv._cases import Trial
-from support import DEVICES, DTYPES, assert_right, assert_same, reached, scaled
+from mtlconv._cases import Case, Trial
+from support import DEVICES, DTYPES, EFFORT, assert_right, assert_same, each_gpu, reached, scaled
 
 every_kernel = pytest.mark.parametrize(
     ("device", "kernel"),
@@ -63,3 +63,42 @@ def test_results_repeat_exactly(device, kernel):
     cases = cases_for(device, kernel)[0]
     trial = Trial(max(cases[: scaled(20)], key=fills_tiles))
     assert_same(trial.run(device, kernel), trial.run(device, kernel))
+
+
+def dense(x, w, op="conv2d", **options):
+    return Case(op, x, w, **{"padding": "same", "dtype": "float16"} | options)
+
+
+PATCH_CASES = {
+    "several strips": dense((1, 3, 203, 9), (5, 3, 3, 9), dilation=(4, 1)),
+    "strips with folded padding": dense((1, 5, 150, 7), (4, 5, 3, 7), padding_mode="reflect"),
+    "a window wider than the image": dense((2, 5, 1, 11), (3, 3, 7, 11)),
+    "more padding than window": dense((2, 3, 4, 8), (3, 2, 2, 8), padding=((5, 0), (1, 6))),
+    "several patches of channels": dense((1, 5, 7, 275), (9, 3, 3, 275)),
+    "an input that ends within a slot": dense((1, 3, 3, 19), (3, 3, 3, 19), padding_mode="edge"),
+    "an input shorter than a slot": dense((1, 1, 1, 3), (2, 1, 1, 3)),
+    "groups at every alignment": dense((1, 4, 5, 72), (16, 3, 3, 9)),
+    "a column past the widest tile": dense((1, 4, 5, 17), (145, 1, 1, 17), residual=True),
+    "merged phases cut at every edge": dense(
+        (2, 4, 5, 9), (5, 6, 6, 9), "conv_transpose2d", stride=(3, 3), padding=((1, 2), (2, 1))
+    ),
+    "phases of unequal taps": dense((2, 4, 5, 9), (5, 3, 5, 9), "conv_transpose2d", stride=(2, 3)),
+    "phases without taps": dense((1, 4, 5, 9), (5, 1, 2, 9), "conv_transpose2d", stride=(2, 3)),
+}
+
+
+@each_gpu
+@pytest.mark.parametrize("case", PATCH_CASES.values(), ids=PATCH_CASES)
+def test_patches_are_right_at_their_edges(gpu, case):
+    trial = Trial(case)
+    kernels = [kernel for kernel in trial.kernels(gpu) if kernel.startswith("matrix_patch")]
+    if not any(kernel.startswith("matrix") for kernel in _core.device_kernels(gpu)):
+        pytest.skip("needs matrix units")
+    assert kernels
+    # These are the neighbours of another pixel's channels, in the slots that it is cut from.
+    trial.x[0, 0, -1, -1] = np.inf
+    trial.x[-1, -1, 0, 0] = np.nan
+    for tested in trial, Trial(case):
+        expectation = tested.expectation()
+        for kernel in kernels[:: 1 if EFFORT >= 1 else 4]:
+            assert expectation.fault(tested.run(gpu, kernel)) is None, kernel

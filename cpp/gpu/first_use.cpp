@@ -49,8 +49,7 @@ std::vector<float> sample_values(std::size_t count, float scale) {
   return values;
 }
 
-}  // namespace
-
+// A small problem that `kernel` supports, with borders, partial tiles and the whole epilogue.
 std::optional<Problem> sample_problem(const Kernel& kernel, DType dtype) {
   constexpr Channels kChannels[] = {{24, 20, 1}, {8, 8, 8}, {3, 3, 3}, {1, 1, 1}, {4, 8, 4},
                                     {2, 8, 2},   {8, 1, 1}, {8, 2, 1}, {8, 3, 1}, {8, 4, 1}};
@@ -67,12 +66,9 @@ std::optional<Problem> sample_problem(const Kernel& kernel, DType dtype) {
   return {};
 }
 
-void check_convolution(detail::Backend& backend, const Problem& real, detail::Candidate candidate) {
-  const Kernel& kernel = *all_kernels()[candidate.id];
-  Problem problem = sample_problem(kernel, real.dtype).value();
+void check_sample(detail::Backend& backend, const Problem& problem, detail::Candidate candidate) {
   const Filter& filter = problem.filter;
-  problem.filter.smooth = real.filter.smooth;
-  candidate.packing = int(kernel.packing(problem));
+  candidate.packing = int(all_kernels()[candidate.id]->packing(problem));
   candidate.splits = std::min(candidate.splits, 2);
   candidate.seconds = 0;
 
@@ -85,6 +81,21 @@ void check_convolution(detail::Backend& backend, const Problem& real, detail::Ca
   if (!detail::Trial(backend, problem, weights, true).passes(*executable)) {
     throw DeviceError(kDisagrees);
   }
+}
+
+}  // namespace
+
+void check_convolution(detail::Backend& backend, const Problem& real, detail::Candidate candidate) {
+  const Kernel& kernel = *all_kernels()[candidate.id];
+  Problem problem = sample_problem(kernel, real.dtype).value();
+  problem.filter.smooth = real.filter.smooth;
+  check_sample(backend, problem, candidate);
+
+  // The matrix kernels have other code for odd channel counts.
+  --problem.filter.in_channels;
+  --problem.filter.out_channels;
+  if (kernel.needs_matrix_units && kernel.supports(problem))
+    check_sample(backend, problem, candidate);
 }
 
 void check_conversion(detail::Backend& backend, Conversion c,

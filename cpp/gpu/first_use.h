@@ -6,9 +6,6 @@
 
 namespace mtlconv::gpu {
 
-// A small problem that `kernel` supports, with borders, partial tiles and the whole epilogue.
-std::optional<Problem> sample_problem(const Kernel& kernel, DType dtype);
-
 // Both throw DeviceError if the kernel does not build or run, or if it disagrees. The first also
 // checks the passes that `problem` and `candidate` need after the kernel.
 void check_convolution(detail::Backend& backend, const Problem& problem,

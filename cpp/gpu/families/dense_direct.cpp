@@ -59,6 +59,7 @@ class DenseDirect : public Kernel {
         80 + pixels_ * 25 + steps * step + (pointwise_ ? 0 : taps * pixels_ * 14) +
         sums * (15 + 58 * (p.aligned_outputs ? 1 : std::min<double>(p.matrix_columns, 4))) *
             (p.scatters ? 1.6 : 1);
+    if (slices_ > 1) work.instructions *= 1.5;  // Measured: these tiles issue them more slowly.
     work.near_bytes =
         steps * (input_loads * line_bytes(p.in_channels * vector / 4 * pixels_ * p.columns.stride) /
                      sharers +

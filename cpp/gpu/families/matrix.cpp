@@ -75,28 +75,29 @@ class Matrix : public Kernel {
     // another (on Hopper); float32 ones only along the rows and columns of a grid of its lanes.
     const int wide = columns_ / across_ % 64 == 0 ? 8 : columns_ / across_ % 16 == 0 ? 4 : 2;
     const double operand_bytes = busy * depth_ * size_ / 32 *
-                                 (half ? tile_rows + tile_columns * (down_ % 4 ? 1 : 0.054)
-                                       : (tile_rows * wide + tile_columns * 32 / wide) * 0.22);
+                                 (half ? tile_rows + tile_columns * (down_ % 4 ? 1 : 0.084)
+                                       : (tile_rows * wide + tile_columns * 32 / wide) * 0.45);
     const double stores = sums * busy * (p.aligned_outputs ? 0.25 : 1);
     const double output_bytes = sums * filled * (splits > 1 ? 4 : size_);
 
     Work work;
-    work.code_instructions = 84 + (left_slots + right_slots) * 13 + gathered * (half ? 9.7 : 4) +
-                             (gather_ ? 82 : 0) + seeks * (78 + left_slots * 10) +
-                             operand_bytes * 0.052;
-    work.instructions = (half ? 89 : 300) + left_slots * 11 + steps * work.code_instructions +
-                        sums * 1.8 + stores * (half ? 10 : 3.8) + (p.scatters ? tile_rows * 8 : 0);
+    work.code_instructions = 83 + (left_slots + right_slots) * 9.5 + gathered * (half ? 11 : 3.7) +
+                             (gather_ ? 37 : 0) + seeks * (34 + left_slots * 12) +
+                             operand_bytes * 0.031;
+    work.instructions = (half ? 100 : 130) + left_slots * 48 + steps * work.code_instructions +
+                        sums * 3.1 + stores * (half ? 10 : 6.8) +
+                        (p.scatters ? tile_rows * 4.5 : 0);
     work.matrix_multiplies = steps * sums * busy * depth_;
     work.near_bytes =
-        steps * (operand_bytes + 16 * (left_slots + right_slots) + 11 * gathered) + stores * 30;
+        steps * (operand_bytes + 16 * (left_slots + right_slots) + 12 * gathered) + stores * 18;
     // Short runs of an input row waste a part of what is fetched for them.
     const double run_bytes = std::min<double>(depth_, p.group_inputs) * size_;
     work.far_bytes =
         steps * 16 *
-            (left_slots * (gather_ ? 0.5 : 0.38 + 12 / run_bytes) + right_slots * filled * 0.3) +
-        output_bytes * 0.81;
+            (left_slots * (gather_ ? 0.47 : 0.46 + 30 / run_bytes) + right_slots * filled * 0.29) +
+        output_bytes * 1.2;
     work.round_trips =
-        0.15 + sums * 0.052 + steps * (singly ? 0.33 : (half ? 0.77 : 0.44) / (stages_ - 0.66));
+        0.31 + sums * 0.048 + steps * (singly ? 0.88 : (half ? 0.89 : 1) / (stages_ - 0.66));
     work.registers = (half ? 36 + sums * 1.25 : 50 + sums * 1.6) + 2 * left_slots;
     return work;
   }

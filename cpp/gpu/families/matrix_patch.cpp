@@ -158,21 +158,21 @@ class MatrixPatch : public Kernel {
     const double left_slots = p.patch_pixels * chunks / threads;
     const double right_slots = units * columns_ / threads;
     const double operand_bytes =
-        units / 2 * (rows_ / down_ + columns_ / across_ * (down_ % 4 ? 1 : 0.061));
+        units / 2 * (rows_ / down_ + columns_ / across_ * (down_ % 4 ? 1 : 0.076));
     const double stores = sums * filled * (p.aligned_outputs ? 0.25 : 1);
 
     Work work;
-    work.code_instructions = 45 + units_ * (0.55 + columns_ / threads * 10);
-    work.instructions = 40 + pixels * 50 + steps * work.code_instructions +
-                        patches * (67 + copies * 24) +
-                        (realigns ? pixels * (chunks * 14 + patches * 100) : 0) +
-                        operand_bytes * 0.69 + sums * 12 + stores * 12;
+    work.code_instructions = 49 + units_ * (0.64 + columns_ / threads * 9.7);
+    work.instructions = 45 + pixels * 61 + steps * work.code_instructions +
+                        patches * (50 + copies * 17) +
+                        (realigns ? pixels * (chunks * 13 + patches * 110) : 0) +
+                        operand_bytes * 0.72 + sums * 12 + stores * 14;
     work.matrix_multiplies = units * 8 * sums;
-    work.near_bytes = operand_bytes * 0.53 +
-                      16 * (left_slots * (1.3 + (realigns ? 1.9 : 0)) + right_slots) + stores * 16;
+    work.near_bytes = operand_bytes * 0.58 +
+                      16 * (left_slots * (1.2 + (realigns ? 1.8 : 0)) + right_slots) + stores * 15;
     work.far_bytes =
-        16 * (left_slots * 0.6 + right_slots * 1.2) + sums * filled * (splits > 1 ? 4 : 2) * 0.59;
-    work.round_trips = 0.31 + sums * 0.013 + patches * 1.4 + steps * 0.11 / (stages_ - 0.66);
+        16 * (left_slots * 0.63 + right_slots * 0.78) + sums * filled * (splits > 1 ? 4 : 2) * 0.71;
+    work.round_trips = 0.24 + sums * 0.014 + patches * 1.5 + steps * 0.15 / (stages_ - 0.66);
     work.registers = std::min(46 + sums * 1.4, 128.0);
     return work;
   }
