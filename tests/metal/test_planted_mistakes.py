@@ -74,7 +74,9 @@ def test_every_barrier_is_missed_when_removed(shaders, file, span):
     def misses_it(kernel):
         replacement = compile_kernels(path, f"{kernel}_f")
         result = in_fresh_python(script_that_tests(kernel), run, STANDIN_REPLACEMENT=replacement)
-        return re.search("are wrong|is wrong|disagrees", result.stdout)
+        # Where the barrier guards offsets, the kernel strays before it has a result.
+        strays = rf"(?s)AddressSanitizer.*stand-in: in kernel {kernel}_f"
+        return re.search(f"{strays}|are wrong|is wrong|disagrees", result.stdout)
 
     assert any(map(misses_it, kernels_of(path)))
 
