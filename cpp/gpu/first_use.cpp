@@ -69,7 +69,7 @@ std::optional<Problem> sample_problem(const Kernel& kernel, DType dtype) {
 void check_sample(detail::Backend& backend, const Problem& problem, detail::Candidate candidate) {
   const Filter& filter = problem.filter;
   candidate.packing = int(all_kernels()[candidate.id]->packing(problem));
-  candidate.splits = std::min(candidate.splits, 2);
+  candidate.splits = std::min(candidate.splits, 2);  // The matrix kernels' sample fills two.
   candidate.seconds = 0;
 
   const int depth = filter.taps() * filter.group_inputs();
@@ -92,10 +92,11 @@ void check_convolution(detail::Backend& backend, const Problem& real, detail::Ca
   check_sample(backend, problem, candidate);
 
   // The matrix kernels have other code for odd channel counts.
-  --problem.filter.in_channels;
+  if (!kernel.needs_matrix_units) return;
   --problem.filter.out_channels;
-  if (kernel.needs_matrix_units && kernel.supports(problem))
-    check_sample(backend, problem, candidate);
+  Problem all_odd = problem;
+  --all_odd.filter.in_channels;
+  check_sample(backend, kernel.supports(all_odd) ? all_odd : problem, candidate);
 }
 
 void check_conversion(detail::Backend& backend, Conversion c,
