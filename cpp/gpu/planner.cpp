@@ -91,7 +91,8 @@ std::vector<Candidate> rank_candidates(const Problem& problem, const Limits& lim
 
     const auto consider = [&](int threads, int splits) {
       const int64_t images = images_per_job(problem, kernel, threads, splits);
-      if (images == 0) return;
+      const bool needs_one_job = kernel.splits_sums && splits > 1;
+      if (images < (needs_one_job ? problem.batch : 1)) return;
       const double seconds =
           seconds_for(with_batch(problem, images), kernel, machine, threads, splits) *
           double(problem.batch) / double(images);

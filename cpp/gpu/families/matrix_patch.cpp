@@ -60,6 +60,7 @@ class MatrixPatch : public Kernel {
 
   Packing packing(const Problem& problem) const override { return in_units(*lowering_of(problem)); }
 
+  // A split without channels would miss the barriers in the shader's loop.
   int most_splits(const Problem& problem) const override {
     return ceil_div(problem.filter.group_inputs(), 16);
   }
@@ -78,11 +79,12 @@ class MatrixPatch : public Kernel {
     p.total_inputs = uint(problem.batch * problem.image_inputs());
     p.rows.tiles = divisor(strips.height);
     p.columns.tiles = divisor(strips.pitch);
-    p.positions = uint(problem.batch * strips.count * strips.height * strips.pitch);
+    const int64_t positions = problem.batch * strips.count * strips.height * strips.pitch;
+    p.positions = uint(positions);
     p.group_blocks = divisor(ceil_div<int64_t>(p.matrix_columns, columns_));
     p.splits = divisor(splits);
     const int64_t groups =
-        ceil_div<int64_t>(p.positions, rows_) * p.group_blocks.value * lowered.parts * splits;
+        ceil_div<int64_t>(positions, rows_) * p.group_blocks.value * lowered.parts * splits;
     return {p, groups, work(lowered, splits)};
   }
 
