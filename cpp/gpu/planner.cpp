@@ -91,6 +91,7 @@ std::vector<Candidate> rank_candidates(const Problem& problem, const Limits& lim
 
     const auto consider = [&](int threads, int splits) {
       const int64_t images = images_per_job(problem, kernel, threads, splits);
+      // Splits multiply the threads, which can cut up a batch that matrix_patch must take whole.
       const bool needs_one_job = kernel.splits_sums && splits > 1;
       if (images < (needs_one_job ? problem.batch : 1)) return;
       const double seconds =
