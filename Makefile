@@ -64,7 +64,7 @@ test-python: .venv-test/installed
 	$(TEST_BIN)/python -m pytest $(PYTEST_FLAGS)
 
 test-cpp: .venv-tools/installed
-	PATH="$(CURDIR)/.venv-tools/bin:$$PATH" tests/cpp/sanitize.sh $(SANITIZER_CXX)
+	PATH="$(CURDIR)/.venv-tools/bin:$$PATH" tests/sanitize.sh $(SANITIZER_CXX)
 
 test-packaging: .venv-tools/installed
 	PATH="$(CURDIR)/.venv-tools/bin:$$PATH" python -m pytest --noconftest --verbose tests/install

@@ -30,7 +30,8 @@ function(mtlconv_add_x86_isa name)
 endfunction()
 
 # One translation unit, since the standard headers take as long as the code.
-file(GLOB cpu_sources CONFIGURE_DEPENDS ${CMAKE_CURRENT_LIST_DIR}/../cpp/cpu/*.cpp)
+file(GLOB_RECURSE cpu_sources CONFIGURE_DEPENDS ${CMAKE_CURRENT_LIST_DIR}/../cpp/cpu/*.cpp)
+list(FILTER cpu_sources EXCLUDE REGEX /simd/isa.cpp$)
 mtlconv_cpu_objects(mtlconv_cpu ${cpu_sources})
 set_target_properties(mtlconv_cpu PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 target_sources(mtlconv PRIVATE $<TARGET_OBJECTS:mtlconv_cpu>)

@@ -7,7 +7,7 @@ if(NOT CMAKE_CXX_COMPILER_ID MATCHES Clang)
   message(FATAL_ERROR "The Metal back end needs Clang, not ${CMAKE_CXX_COMPILER}: set CXX=clang++")
 endif()
 
-file(GLOB metal_driver CONFIGURE_DEPENDS cpp/metal/*.mm)
+file(GLOB metal_driver CONFIGURE_DEPENDS cpp/metal/*.mm cpp/api/*.mm)
 target_sources(mtlconv PRIVATE ${metal_driver})
 set_source_files_properties(${metal_driver} PROPERTIES COMPILE_OPTIONS -fobjc-arc)
 target_compile_definitions(mtlconv PRIVATE MTLCONV_METAL)
@@ -21,7 +21,6 @@ endforeach()
 
 set(metal_output ${PROJECT_BINARY_DIR}/metal)
 set(metal_includes ${PROJECT_SOURCE_DIR}/shaders ${PROJECT_SOURCE_DIR}/shaders/apple)
-file(GLOB apple_headers CONFIGURE_DEPENDS shaders/apple/*.h)
 # One command compiles and links, so both steps get the minimum version. Fast math assumes that
 # there is no NaN. cpp/metal/shaders.mm compiles source with the same settings.
 set(metal_compiler xcrun -sdk macosx metal -std=metal3.0 -fno-fast-math -mmacosx-version-min=13.0)
@@ -50,7 +49,7 @@ function(mtlconv_metal_rule script shader output)
     OUTPUT ${output}
     COMMAND ${CMAKE_COMMAND} -DSHADER=${shader} -DOUTPUT=${output} "-DINCLUDES=${metal_includes}"
             "-DCOMPILER=${metal_compiler}" -P ${script}
-    DEPENDS ${shader} ${MTLCONV_SHADER_HEADERS} ${apple_headers} ${script}
+    DEPENDS ${shader} ${MTLCONV_SHADER_HEADERS} ${script}
     VERBATIM)
 endfunction()
 

@@ -10,8 +10,8 @@ endif()
 set(MTLCONV_SLANG_GROUP_SIZE 64 CACHE STRING "Threads in a workgroup of the pointer-free kernels")
 
 set(shaders ${PROJECT_SOURCE_DIR}/shaders)
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${shaders}/variants.h)
-file(READ ${shaders}/variants.h all_variants)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${shaders}/convolution/variants.h)
+file(READ ${shaders}/convolution/variants.h all_variants)
 string(REGEX MATCH "DENSE_DIRECT_VARIANTS\\(X\\)([^\n]*\\\\\n)*[^\n]*" listed "${all_variants}")
 string(REGEX MATCHALL "X\\([a-z0-9_]+" variants "${listed}")
 list(TRANSFORM variants REPLACE "X\\(" "")
@@ -32,10 +32,10 @@ foreach(variant IN LISTS variants)
               ${MTLCONV_SLANGC} -lang slang -O0 -line-directive-mode none
               -I${PROJECT_SOURCE_DIR}/cpp/slang/shader -I${shaders} -DENTRY=${variant}_${suffix}
               -DSTORAGE=${storage} -DGROUP_SIZE=${MTLCONV_SLANG_GROUP_SIZE}
-              ${shaders}/dense_direct.metal -entry main
+              ${shaders}/dense/dense_direct.metal -entry main
               -target glsl -o ${stem}.glsl -target wgsl -o ${stem}.wgsl
               -target spirv -profile spirv_1_3 -o ${stem}.spv
-      DEPENDS ${shaders}/dense_direct.metal ${MTLCONV_SHADER_HEADERS} ${platform_headers}
+      DEPENDS ${shaders}/dense/dense_direct.metal ${MTLCONV_SHADER_HEADERS} ${platform_headers}
       COMMENT "Compiling ${variant}_${suffix} with Slang"
       VERBATIM)
     list(APPEND outputs ${stem}.spv)

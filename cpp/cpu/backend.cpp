@@ -2,18 +2,18 @@
 #include <chrono>
 #include <cstring>
 
-#include "cpu/convert.h"
+#include "cpu/conversion/convert.h"
+#include "cpu/convolution/method.h"
+#include "cpu/convolution/turned.h"
 #include "cpu/memory.h"
-#include "cpu/method.h"
 #include "cpu/threads.h"
-#include "cpu/turned.h"
 
 namespace mtlconv::cpu {
 namespace {
 
 using detail::Buffer;
 using detail::Candidate;
-using detail::Problem;
+using detail::Convolution;
 
 // Those that this processor can run, widest first.
 std::vector<const Isa*> usable_isas() {
@@ -104,15 +104,15 @@ class CpuBackend final : public detail::Backend {
     cpu::convert(*isas_.front(), conversion, from.host, to.host);
   }
 
-  std::vector<Candidate> candidates(const Problem& problem) override {
+  std::vector<Candidate> candidates(const Convolution& conv) override {
     std::vector<Candidate> ranked;
-    const int count = is_narrow(problem) ? int(methods_.size()) : upright_count_;
+    const int count = is_narrow(conv) ? int(methods_.size()) : upright_count_;
     ranked.reserve(count);
     for (int id = 0; id < count; ++id) {
       const Method& method = *methods_[id];
-      if (!method.supports(problem)) continue;
-      const int packing = id + int(methods_.size()) * method.layout(problem);
-      ranked.push_back({method.name, id, packing, 0, 1, method.cycles(problem) * kSecondsPerCycle});
+      if (!method.supports(conv)) continue;
+      const int packing = id + int(methods_.size()) * method.layout(conv);
+      ranked.push_back({method.name, id, packing, 0, 1, method.cycles(conv) * kSecondsPerCycle});
     }
     std::sort(ranked.begin(), ranked.end(), [](const Candidate& a, const Candidate& b) {
       return a.seconds != b.seconds ? a.seconds < b.seconds : a.id < b.id;
@@ -121,16 +121,16 @@ class CpuBackend final : public detail::Backend {
     return ranked;
   }
 
-  std::shared_ptr<const detail::PackedWeights> pack(const Problem& problem,
+  std::shared_ptr<const detail::PackedWeights> pack(const Convolution& conv,
                                                     const detail::Weights& weights,
                                                     const Candidate& candidate) override {
-    return methods_[candidate.id]->pack(problem, weights);
+    return methods_[candidate.id]->pack(conv, weights);
   }
 
   std::shared_ptr<const detail::Executable> prepare(
-      const Problem& problem, const Candidate& candidate,
+      const Convolution& conv, const Candidate& candidate,
       std::shared_ptr<const detail::PackedWeights> weights) override {
-    return methods_[candidate.id]->prepare(problem, std::move(weights));
+    return methods_[candidate.id]->prepare(conv, std::move(weights));
   }
 
  private:

@@ -6,7 +6,7 @@
 // reaches back over its neighbour. The channels that they share are computed twice, alike.
 #pragma once
 
-#include "core/problem.h"
+#include "ops/convolution.h"
 
 namespace mtlconv::cpu {
 

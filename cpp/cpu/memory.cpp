@@ -8,7 +8,7 @@
 #include <cstdlib>
 #include <mutex>
 
-#include "core/report.h"
+#include "base/report.h"
 
 namespace mtlconv::cpu {
 namespace {

@@ -12,7 +12,7 @@
 #include <thread>
 #include <utility>
 
-#include "core/report.h"
+#include "base/report.h"
 #include "cpu/cores.h"
 
 namespace mtlconv::cpu {

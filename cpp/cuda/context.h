@@ -10,7 +10,7 @@
 
 #include <memory>
 
-#include "core/report.h"
+#include "base/report.h"
 
 namespace mtlconv::gpu::cuda {
 

@@ -6,7 +6,7 @@
 #include <map>
 #include <utility>
 
-#include "core/report.h"
+#include "base/report.h"
 #include "cuda/context.h"
 
 namespace mtlconv::gpu {

@@ -2,12 +2,12 @@
 
 #include <algorithm>
 
-#include "core/report.h"
-#include "core/routes.h"
-#include "gpu/convert.h"
-#include "gpu/convolution.h"
+#include "api/routes.h"
+#include "base/report.h"
+#include "gpu/conversion/convert.h"
+#include "gpu/convolution/convolution.h"
+#include "gpu/convolution/planner.h"
 #include "gpu/first_use.h"
-#include "gpu/planner.h"
 
 namespace mtlconv::gpu {
 namespace {
@@ -88,26 +88,26 @@ void GpuBackend::convert(const detail::Conversion& conversion, const Buffer& fro
   run(conversion, from, to);
 }
 
-std::vector<detail::Candidate> GpuBackend::candidates(const Problem& problem) {
+std::vector<detail::Candidate> GpuBackend::candidates(const Convolution& conv) {
   queue_.check_usable();
-  return rank_candidates(problem, limits());
+  return rank_candidates(conv, limits());
 }
 
-bool GpuBackend::fits(const Problem& problem, const Candidate& candidate) {
+bool GpuBackend::fits(const Convolution& conv, const Candidate& candidate) {
   try {
-    return candidate.threads <= pipeline_of(queue_, candidate, problem.dtype).max_threads;
+    return candidate.threads <= pipeline_of(queue_, candidate, conv.dtype).max_threads;
   } catch (const DeviceError&) {
     return true;
   }
 }
 
-std::optional<std::string> GpuBackend::obstacle(const Problem& problem, const Candidate& candidate,
+std::optional<std::string> GpuBackend::obstacle(const Convolution& conv, const Candidate& candidate,
                                                 bool warn) {
   const std::string kernel(candidate.kernel);
-  const std::string entry = entry_point(kernel, problem.dtype);
+  const std::string entry = entry_point(kernel, conv.dtype);
   std::optional<std::string> failure;
   try {
-    const int most = pipeline_of(queue_, candidate, problem.dtype).max_threads;
+    const int most = pipeline_of(queue_, candidate, conv.dtype).max_threads;
     if (candidate.threads > most) {
       return join("the kernel ", kernel, " needs ", candidate.threads,
                   " threads in a threadgroup, but its pipeline allows ", most);
@@ -117,13 +117,13 @@ std::optional<std::string> GpuBackend::obstacle(const Problem& problem, const Ca
   }
   if (!failure) {
     const std::string passes = {candidate.splits > 1 ? '+' : ' ',
-                                char('0' + int(problem.filter.smooth))};
-    failure = verdict(entry + passes, [&] { check_convolution(*this, problem, candidate); });
+                                char('0' + int(conv.filter.smooth))};
+    failure = verdict(entry + passes, [&] { check_convolution(*this, conv, candidate); });
   }
   if (!failure) return {};
 
-  std::string message = join("the kernel ", kernel, " (", name_of(problem.dtype),
-                             ") is dropped on ", name, ": ", *failure);
+  std::string message = join("the kernel ", kernel, " (", name_of(conv.dtype), ") is dropped on ",
+                             name, ": ", *failure);
   std::unique_lock lock(verdicts_mutex_);
   const bool is_news = warn && warned_.insert(entry).second;
   lock.unlock();
@@ -131,16 +131,16 @@ std::optional<std::string> GpuBackend::obstacle(const Problem& problem, const Ca
   return message;
 }
 
-std::shared_ptr<const detail::PackedWeights> GpuBackend::pack(const Problem& problem,
+std::shared_ptr<const detail::PackedWeights> GpuBackend::pack(const Convolution& conv,
                                                               const detail::Weights& weights,
                                                               const Candidate& candidate) {
-  return std::make_shared<GpuWeights>(queue_, Packing(candidate.packing), problem, weights);
+  return std::make_shared<GpuWeights>(queue_, Packing(candidate.packing), conv, weights);
 }
 
 std::shared_ptr<const detail::Executable> GpuBackend::prepare(
-    const Problem& problem, const Candidate& candidate,
+    const Convolution& conv, const Candidate& candidate,
     std::shared_ptr<const detail::PackedWeights> weights) {
-  return std::make_shared<Convolution>(queue_, problem, candidate, std::move(weights));
+  return std::make_shared<Planned>(queue_, conv, candidate, std::move(weights));
 }
 
 }  // namespace mtlconv::gpu

@@ -11,7 +11,7 @@ namespace mtlconv::gpu {
 class GpuBackend final : public detail::Backend {
   using Buffer = detail::Buffer;
   using Candidate = detail::Candidate;
-  using Problem = detail::Problem;
+  using Convolution = detail::Convolution;
 
  public:
   GpuBackend(std::string device_name, std::unique_ptr<Driver> driver)
@@ -40,15 +40,15 @@ class GpuBackend final : public detail::Backend {
 
   void convert(const detail::Conversion& conversion, const Buffer& from, Buffer& to) override;
 
-  std::vector<Candidate> candidates(const Problem& problem) override;
-  bool fits(const Problem& problem, const Candidate& candidate) override;
-  std::optional<std::string> obstacle(const Problem& problem, const Candidate& candidate,
+  std::vector<Candidate> candidates(const Convolution& conv) override;
+  bool fits(const Convolution& conv, const Candidate& candidate) override;
+  std::optional<std::string> obstacle(const Convolution& conv, const Candidate& candidate,
                                       bool warn) override;
-  std::shared_ptr<const detail::PackedWeights> pack(const Problem& problem,
+  std::shared_ptr<const detail::PackedWeights> pack(const Convolution& conv,
                                                     const detail::Weights& weights,
                                                     const Candidate& candidate) override;
   std::shared_ptr<const detail::Executable> prepare(
-      const Problem& problem, const Candidate& candidate,
+      const Convolution& conv, const Candidate& candidate,
       std::shared_ptr<const detail::PackedWeights> weights) override;
 
  private:

@@ -8,7 +8,7 @@
 
 #include <array>
 
-#include "core/backend.h"
+#include "runtime/backend.h"
 
 namespace mtlconv::gpu {
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "core/trial.h"
+#include "runtime/trial.h"
 
 namespace mtlconv::gpu {
 namespace {
@@ -16,9 +16,9 @@ struct Channels {
   int inputs, outputs, groups;
 };
 
-Problem sample(bool transposed, int size, int stride, Channels channels, DType dtype) {
-  Problem problem;
-  Filter& filter = problem.filter;
+Convolution sample(bool transposed, int size, int stride, Channels channels, DType dtype) {
+  Convolution conv;
+  Filter& filter = conv.filter;
   filter.transposed = transposed;
   filter.in_channels = channels.inputs;
   filter.out_channels = channels.outputs;
@@ -27,29 +27,29 @@ Problem sample(bool transposed, int size, int stride, Channels channels, DType d
   filter.has_slopes = true;
   filter.low = -4;
   filter.high = 4;
-  problem.dtype = dtype;
-  problem.batch = 2;
-  problem.in_height = transposed ? 4 : 9;
-  problem.in_width = transposed ? 5 : 12;
-  const int pad = problem.pad_top = problem.pad_left = (size - 1) / 2;
+  conv.dtype = dtype;
+  conv.batch = 2;
+  conv.in_height = transposed ? 4 : 9;
+  conv.in_width = transposed ? 5 : 12;
+  const int pad = conv.pad_top = conv.pad_left = (size - 1) / 2;
   const auto outputs = [&](int inputs) {
     return transposed ? (inputs - 1) * stride + size - pad : (inputs + 2 * pad - size) / stride + 1;
   };
-  problem.out_height = outputs(problem.in_height);
-  problem.out_width = outputs(problem.in_width);
-  return problem;
+  conv.out_height = outputs(conv.in_height);
+  conv.out_width = outputs(conv.in_width);
+  return conv;
 }
 
 // A small problem that `kernel` supports, with borders, partial tiles and the whole epilogue.
-std::optional<Problem> sample_problem(const Kernel& kernel, DType dtype) {
+std::optional<Convolution> sample_problem(const Kernel& kernel, DType dtype) {
   constexpr Channels kChannels[] = {{24, 20, 1}, {8, 8, 8}, {3, 3, 3}, {1, 1, 1}, {4, 8, 4},
                                     {2, 8, 2},   {8, 1, 1}, {8, 2, 1}, {8, 3, 1}, {8, 4, 1}};
   for (const bool transposed : {false, true}) {
     for (const Channels channels : kChannels) {
       for (const int size : {3, 5, 7, 4, 2, 1}) {
         for (const int stride : {2, 1, 3, 4}) {
-          const Problem problem = sample(transposed, size, stride, channels, dtype);
-          if (kernel.supports(problem)) return problem;
+          const Convolution conv = sample(transposed, size, stride, channels, dtype);
+          if (kernel.supports(conv)) return conv;
         }
       }
     }
@@ -57,33 +57,33 @@ std::optional<Problem> sample_problem(const Kernel& kernel, DType dtype) {
   return {};
 }
 
-void check_sample(detail::Backend& backend, const Problem& problem, detail::Candidate candidate) {
-  candidate.packing = int(all_kernels()[candidate.id]->packing(problem));
+void check_sample(detail::Backend& backend, const Convolution& conv, detail::Candidate candidate) {
+  candidate.packing = int(all_kernels()[candidate.id]->packing(conv));
   candidate.splits = std::min(candidate.splits, 2);  // The matrix kernels' sample fills two.
   candidate.seconds = 0;
 
-  const detail::Weights weights = detail::random_weights(problem.filter);
-  const auto executable =
-      backend.prepare(problem, candidate, backend.pack(problem, weights, candidate));
-  if (!detail::Trial(backend, problem, weights, true).passes(*executable)) {
+  const detail::Weights weights = detail::random_weights(conv.filter);
+  const auto executable = backend.prepare(conv, candidate, backend.pack(conv, weights, candidate));
+  if (!detail::Trial(backend, conv, weights, true).passes(*executable)) {
     throw DeviceError(kDisagrees);
   }
 }
 
 }  // namespace
 
-void check_convolution(detail::Backend& backend, const Problem& real, detail::Candidate candidate) {
+void check_convolution(detail::Backend& backend, const Convolution& real,
+                       detail::Candidate candidate) {
   const Kernel& kernel = *all_kernels()[candidate.id];
-  Problem problem = sample_problem(kernel, real.dtype).value();
-  problem.filter.smooth = real.filter.smooth;
-  check_sample(backend, problem, candidate);
+  Convolution conv = sample_problem(kernel, real.dtype).value();
+  conv.filter.smooth = real.filter.smooth;
+  check_sample(backend, conv, candidate);
 
   // The matrix kernels have other code for odd channel counts.
   if (!kernel.needs_matrix_units) return;
-  --problem.filter.out_channels;
-  Problem all_odd = problem;
+  --conv.filter.out_channels;
+  Convolution all_odd = conv;
   --all_odd.filter.in_channels;
-  check_sample(backend, kernel.supports(all_odd) ? all_odd : problem, candidate);
+  check_sample(backend, kernel.supports(all_odd) ? all_odd : conv, candidate);
 }
 
 void check_conversion(detail::Backend& backend, Conversion c,

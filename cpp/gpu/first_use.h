@@ -2,13 +2,13 @@
 // data: the shader compiler on this machine may be one that the library has never met.
 #pragma once
 
-#include "gpu/kernel.h"
+#include "gpu/convolution/kernel.h"
 
 namespace mtlconv::gpu {
 
 // Both throw DeviceError if the kernel does not build or run, or if it disagrees. The first also
-// checks the passes that `problem` and `candidate` need after the kernel.
-void check_convolution(detail::Backend& backend, const Problem& problem,
+// checks the passes that `conv` and `candidate` need after the kernel.
+void check_convolution(detail::Backend& backend, const Convolution& conv,
                        detail::Candidate candidate);
 void check_conversion(detail::Backend& backend, detail::Conversion conversion,
                       const std::function<void(const detail::Conversion&, const detail::Buffer&,

@@ -6,7 +6,7 @@
 #include <cstring>
 #include <utility>
 
-#include "core/report.h"
+#include "base/report.h"
 #include "gpu/external.h"
 
 namespace mtlconv::gpu {

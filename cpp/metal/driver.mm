@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include "core/report.h"
+#include "base/report.h"
 #include "metal/queue.h"
 #include "metal/shaders.h"
 

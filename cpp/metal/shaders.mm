@@ -1,6 +1,6 @@
 #include "metal/shaders.h"
 
-#include "core/report.h"
+#include "base/report.h"
 #include "gpu/driver.h"
 
 namespace mtlconv::gpu {

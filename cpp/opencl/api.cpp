@@ -2,7 +2,7 @@
 
 #include <dlfcn.h>
 
-#include "core/report.h"
+#include "base/report.h"
 
 namespace mtlconv::opencl {
 namespace {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <thread>
 
-#include "core/report.h"
+#include "base/report.h"
 
 namespace mtlconv::gpu {
 extern const EmbeddedFile kOpenClSpirv[];

@@ -5,7 +5,7 @@
 #include <optional>
 #include <utility>
 
-#include "core/report.h"
+#include "base/report.h"
 #include "opencl/device.h"
 
 namespace mtlconv::opencl {

@@ -12,8 +12,8 @@ add_compile_options(-Wall -Wextra -Werror)
 find_package(Threads REQUIRED)
 
 set(root ${PROJECT_SOURCE_DIR}/../..)
-add_library(mtlconv STATIC ${root}/cpp/core/report.cpp)
-target_include_directories(mtlconv PUBLIC ${root}/cpp ${root}/cpp/include)
+add_library(mtlconv STATIC ${root}/cpp/base/report.cpp)
+target_include_directories(mtlconv PUBLIC ${root}/tests ${root}/cpp ${root}/cpp/include)
 target_link_libraries(mtlconv PUBLIC Threads::Threads)
 include(${root}/cmake/Cpu.cmake)
 

@@ -9,8 +9,8 @@ namespace mtlconv::test {
 namespace {
 
 using detail::Conversion;
+using detail::Convolution;
 using detail::Filter;
-using detail::Problem;
 using detail::Smooth;
 using detail::Window;
 
@@ -18,9 +18,9 @@ std::string only_isa;
 
 bool selected(std::string_view kernel) { return kernel.find(only_isa) != kernel.npos; }
 
-std::vector<detail::Candidate> selected_candidates(const Problem& problem) {
+std::vector<detail::Candidate> selected_candidates(const Convolution& conv) {
   std::vector<detail::Candidate> candidates;
-  for (const detail::Candidate& candidate : cpu::backend()->candidates(problem)) {
+  for (const detail::Candidate& candidate : cpu::backend()->candidates(conv)) {
     if (selected(candidate.kernel)) candidates.push_back(candidate);
   }
   require(!candidates.empty(), "a problem has no kernel ", only_isa);
@@ -58,10 +58,10 @@ bool draw_axis(Random& random, bool transposed, int longest, const Window& windo
 }
 
 // A large problem takes several blocks of channels, spans, panels and tasks.
-Problem draw_problem(Random& random) {
+Convolution draw_problem(Random& random) {
   const bool large = random.one_in(20);
   for (;;) {
-    Problem p;
+    Convolution p;
     Filter& f = p.filter;
     f.transposed = random.one_in(3);
     const auto channels = [&] {
@@ -105,8 +105,8 @@ Problem draw_problem(Random& random) {
 }
 
 // Too many weights for the cache, so that Winograd's method fetches ahead. Few draws have as many.
-Problem wide_problem(bool transposed) {
-  Problem p;
+Convolution wide_problem(bool transposed) {
+  Convolution p;
   p.filter.transposed = transposed;
   p.filter.rows = p.filter.columns = {3, transposed ? 2 : 1, 1};
   p.filter.in_channels = transposed ? 145 : 60;
@@ -118,9 +118,9 @@ Problem wide_problem(bool transposed) {
 }
 
 // Tall enough to be turned in several strips, with each kind of padding and of transposition.
-Problem draw_narrow_problem(Random& random) {
+Convolution draw_narrow_problem(Random& random) {
   for (;;) {
-    Problem p = draw_problem(random);
+    Convolution p = draw_problem(random);
     const Filter& f = p.filter;
     if (draw_axis(random, f.transposed, 20'000, f.rows, p.in_height, p.out_height, p.pad_top) &&
         draw_axis(random, f.transposed, 9, f.columns, p.in_width, p.out_width, p.pad_left) &&
@@ -132,8 +132,8 @@ Problem draw_narrow_problem(Random& random) {
 }
 
 // A depthwise filter about as large as its image.
-Problem draw_covered_problem(Random& random) {
-  Problem p = draw_problem(random);
+Convolution draw_covered_problem(Random& random) {
+  Convolution p = draw_problem(random);
   Filter& f = p.filter;
   f.transposed = false;
   f.padding_mode = PaddingMode::zeros;
@@ -193,7 +193,7 @@ double activate(const Filter& filter, double x, double slope) {
   return x;
 }
 
-std::vector<double> reference(const Problem& p, const detail::Weights& weights, const Array& x,
+std::vector<double> reference(const Convolution& p, const detail::Weights& weights, const Array& x,
                               const Array* residual) {
   const Filter& f = p.filter;
   std::vector<double> y(p.batch * p.image_outputs()), inputs(x.size);
@@ -230,7 +230,7 @@ bool agrees(double value, double expected, double absolute, double relative) {
   return std::abs(value - expected) <= absolute + relative * std::abs(expected);
 }
 
-void test_convolution(const Problem& p, unsigned seed, Random& random,
+void test_convolution(const Convolution& p, unsigned seed, Random& random,
                       std::map<std::string, int>& runs) {
   const detail::Weights weights = random_weights(p, random);
   const bool fence_end = !random.one_in(4);
@@ -271,7 +271,7 @@ void test_convolution(const Problem& p, unsigned seed, Random& random,
 // Winograd's method mixes a tile's inputs, and must still keep each within its windows.
 void test_containment(unsigned seed) {
   Random random(seed);
-  const Problem p = draw_problem(random);
+  const Convolution p = draw_problem(random);
   const detail::Weights weights = random_weights(p, random);
   Array x(p.batch * p.image_inputs(), p.dtype);
   x.fill(random);
@@ -296,7 +296,7 @@ void test_containment(unsigned seed) {
 
 // Each smooth activation over its whole range, through a filter that changes nothing.
 void test_smooth_activations() {
-  Problem p;
+  Convolution p;
   p.in_width = p.out_width = 4001;
   Array x(p.in_width, p.dtype);
   for (int i = 0; i < p.in_width; ++i) x.set(i, std::sinh((i - 2000) / 150.f) * 1e-3f);
@@ -319,7 +319,7 @@ void test_smooth_activations() {
 
 // Every float16 value, times a factor that makes it round, overflow or become subnormal.
 void test_float16_rounding() {
-  Problem p;
+  Convolution p;
   p.dtype = DType::float16;
   p.in_width = p.out_width = 1 << 16;
   Array x(p.in_width, p.dtype);
@@ -378,8 +378,8 @@ int main(int argc, char** argv) {
   std::map<std::string, int> runs;
   for (unsigned seed = 0; seed < cases + 2; ++seed) {
     Random random(seed);
-    const auto problem = seed < cases ? draw_problem(random) : wide_problem(seed > cases);
-    test_convolution(problem, seed, random, runs);
+    const auto conv = seed < cases ? draw_problem(random) : wide_problem(seed > cases);
+    test_convolution(conv, seed, random, runs);
   }
   for (unsigned seed = 0; seed < cases / 8; ++seed) {
     Random random(seed);

@@ -9,7 +9,7 @@
 #include <map>
 #include <thread>
 
-#include "core/report.h"
+#include "base/report.h"
 #include "cpu/cores.h"
 #include "cpu/threads.h"
 #include "support.h"
@@ -20,31 +20,29 @@ namespace {
 // An unpadded convolution on random data.
 struct Work {
   Work(int size, int kernel, int channels, int groups)
-      : problem(describe(size, kernel, channels, groups)),
-        x(problem.image_inputs(), problem.dtype) {
+      : conv(describe(size, kernel, channels, groups)), x(conv.image_inputs(), conv.dtype) {
     Random random(size);
     x.fill(random);
-    executable =
-        prepare(problem, random_weights(problem, random), cpu::backend()->candidates(problem)[0]);
+    executable = prepare(conv, random_weights(conv, random), cpu::backend()->candidates(conv)[0]);
   }
 
-  static detail::Problem describe(int size, int kernel, int channels, int groups) {
-    detail::Problem problem;
-    problem.filter.in_channels = problem.filter.out_channels = channels;
-    problem.filter.groups = groups;
-    problem.filter.rows.size = problem.filter.columns.size = kernel;
-    problem.in_height = problem.in_width = size;
-    problem.out_height = problem.out_width = size - kernel + 1;
-    return problem;
+  static detail::Convolution describe(int size, int kernel, int channels, int groups) {
+    detail::Convolution conv;
+    conv.filter.in_channels = conv.filter.out_channels = channels;
+    conv.filter.groups = groups;
+    conv.filter.rows.size = conv.filter.columns.size = kernel;
+    conv.in_height = conv.in_width = size;
+    conv.out_height = conv.out_width = size - kernel + 1;
+    return conv;
   }
 
   std::unique_ptr<Array> run() const {
-    auto y = std::make_unique<Array>(problem.image_outputs(), problem.dtype);
+    auto y = std::make_unique<Array>(conv.image_outputs(), conv.dtype);
     executable->run(x, nullptr, *y);
     return y;
   }
 
-  detail::Problem problem;
+  detail::Convolution conv;
   Array x;
   std::shared_ptr<const detail::Executable> executable;
 };

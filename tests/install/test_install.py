@@ -78,7 +78,8 @@ def test_the_sdist_with_the_oldest_python_and_numpy(sandbox, dist):
     requirements = *dist.glob("*.tar.gz"), "numpy==1.26.*", "pytest"
     python = sandbox.install("from-sdist", *requirements, base=oldest)
     tests = [
-        f"tests/test_{name}.py" for name in ("arrays", "dlpack", "errors", "layers", "tensors")
+        f"tests/python/test_{name}.py"
+        for name in ("arrays", "dlpack", "errors", "layers", "tensors")
     ]
     sandbox.run(python, "-m", "pytest", *tests, cwd=sandbox.source, MTLCONV_TEST_DEVICES="cpu")
     sandbox.run(python, "-m", "mtlconv", "check")

@@ -102,7 +102,7 @@ def test_a_plugin_may_call_it_while_loading_and_does_not_export_it(sandbox, pref
 
 def test_cuda_with_several_cards(sandbox, archive):
     require("nvcc")
-    folders = "cpp", "cpp/include", "tests/cpp", "tests/cpu"
+    folders = "cpp", "cpp/include", "tests"
     sources = "tests/cuda/several_cards.cpp", archive
     program = sandbox.folder / "several_cards"
     command = "nvcc", "-std=c++17", "--cudart=none", "--no-device-link", *sources, "-o", program

@@ -17,7 +17,7 @@ cmake_minimum_required(VERSION 3.26)
 project(universal CXX)
 set(CMAKE_CXX_STANDARD 17)
 add_compile_options(-Wall -Wextra -Werror)
-add_library(mtlconv SHARED ../cpp/core/report.cpp)
+add_library(mtlconv SHARED ../cpp/base/report.cpp)
 target_include_directories(mtlconv PRIVATE ../cpp ../cpp/include)
 include(../cmake/Cpu.cmake)
 """
@@ -38,7 +38,7 @@ def sandbox(tmp_path_factory):
 def cross_options(sandbox):
     """Clang itself, since zig compiles for one processor at a time."""
     zig = f"{shlex.quote(sys.executable)} -m ziglang c++ -target aarch64-macos.13.0"
-    words = sandbox.run("sh", "-c", f"{zig} -### -c source/cpp/core/report.cpp 2>&1; true")
+    words = sandbox.run("sh", "-c", f"{zig} -### -c source/cpp/base/report.cpp 2>&1; true")
     headers = Path(importlib.util.find_spec("ziglang").origin).parent / "lib"
     (sandbox.folder / "lipo").symlink_to(shutil.which("llvm-lipo-19"))
     flags = [

@@ -1,4 +1,4 @@
-"""A pytest plugin that leaves out those tests of tests/ that are not given the Metal device."""
+"""A pytest plugin that leaves out the tests of tests/python that are not given the Metal device."""
 
 from standin import HERE
 

@@ -1,7 +1,7 @@
 """Builds mtlconv against the stand-in Metal framework and runs pytest on it.
 
     python tests/metal/run.py                                 everything: `make test-metal`
-    python tests/metal/run.py tests/test_kernels.py -x        any arguments go to pytest
+    python tests/metal/run.py tests/python/test_kernels.py -x        any arguments go to pytest
 
 MTLCONV_METAL_BUILD names the build folder. framework/control.h lists the stand-in's settings.
 """
@@ -15,7 +15,7 @@ from pathlib import Path
 from standin import BUILD, HERE, ROOT, configure_command
 
 # Without the pool a buffer ends where its tensor does, so every stray access shows. With it, so
-# does a buffer that is recycled early. These are the tests of tests/ that run each way.
+# does a buffer that is recycled early. These are the tests of tests/python that run each way.
 UNPOOLED = ["kernels", "vectors", "hard", "vast"]
 POOLED = ["ops", "layers", "tensors", "arrays", "interface", "dlpack", "errors", "process"]
 
@@ -46,7 +46,10 @@ def test_environment():
         "MTLCONV_TEST_DEVICES": "metal",
         "MTLCONV_DEVICE": "",
         "PYTHONPATH": os.pathsep.join(
-            map(str, (BUILD / "site", HERE, HERE / "toolchain", ROOT / "tests"))
+            map(
+                str,
+                (BUILD / "site", HERE, HERE / "toolchain", ROOT / "tests", ROOT / "tests/python"),
+            )
         ),
         "LD_PRELOAD": " ".join(preloaded),
         "LD_LIBRARY_PATH": f"{BUILD}:{os.environ.get('LD_LIBRARY_PATH', '')}".rstrip(":"),
@@ -72,8 +75,10 @@ def main():
     build()
     if sys.argv[1:]:
         return pytest(*sys.argv[1:])
-    unpooled = pytest("-nauto", HERE, *(ROOT / f"tests/test_{name}.py" for name in UNPOOLED))
-    pooled = pytest("-nauto", *(ROOT / f"tests/test_{name}.py" for name in POOLED), pool_mb=64)
+    unpooled = pytest("-nauto", HERE, *(ROOT / f"tests/python/test_{name}.py" for name in UNPOOLED))
+    pooled = pytest(
+        "-nauto", *(ROOT / f"tests/python/test_{name}.py" for name in POOLED), pool_mb=64
+    )
     return unpooled or pooled
 
 

@@ -21,8 +21,8 @@ COMPILE = [
 ]
 
 
-def sources_in(part):
-    sources = [path for path in sorted((ROOT / part).glob("*")) if path.suffix in (".cpp", ".mm")]
+def sources_in(*patterns):
+    sources = [path for pattern in patterns for path in sorted(ROOT.glob(pattern))]
     assert sources
     return sources
 
@@ -33,19 +33,29 @@ def errors_in(source, folder, *options):
     return result.stdout if result.returncode else ""
 
 
-def one_unit(part, folder):
+def one_unit(folder, *patterns):
     unit = folder / "unit.cpp"
-    unit.write_text("".join(f'#include "{path}"\n' for path in sources_in(part)))
+    unit.write_text("".join(f'#include "{path}"\n' for path in sources_in(*patterns)))
     return unit
 
 
-@pytest.mark.parametrize("part", ["core", "gpu", "gpu/families", "cpu", "cpu/simd"])
-def test_a_folder_compiles_as_one_unit_like_in_the_build(part, tmp_path):
-    errors = errors_in(one_unit(f"cpp/{part}", tmp_path), tmp_path)
+UNITS = {
+    "core": ["base", "ops", "runtime"],
+    "gpu": ["gpu"],
+    "gpu kernels": ["gpu/*"],
+    "cpu": ["cpu", "cpu/[!s]*"],
+    "simd": ["cpu/simd"],
+    "api": ["api"],
+}
+
+
+@pytest.mark.parametrize("folders", UNITS.values(), ids=UNITS)
+def test_each_unit_of_the_build_compiles(folders, tmp_path):
+    errors = errors_in(one_unit(tmp_path, *(f"cpp/{each}/*.cpp" for each in folders)), tmp_path)
     assert not errors, errors
 
 
-@pytest.mark.parametrize("part", ["cpp/metal", "examples/cpp", "examples/metal"])
+@pytest.mark.parametrize("part", ["cpp/*/*.mm", "examples/cpp/*.cpp", "examples/metal/*.mm"])
 def test_each_file_compiles(part, tmp_path):
     errors = "".join(errors_in(source, tmp_path) for source in sources_in(part))
     assert not errors, errors
@@ -57,7 +67,7 @@ def test_the_python_module_compiles(tmp_path):
     settings = sysconfig.get_config_vars()
     names = re.findall(r"\b(?:SIZEOF_\w+|HAVE_(?:SSIZE_T|PTHREAD_H|STD\w+_H))", " ".join(settings))
     (headers / "pyconfig.h").write_text("".join(f"#define {n} {settings[n]}\n" for n in names))
-    unit = one_unit("python/bindings", tmp_path)
+    unit = one_unit(tmp_path, "python/bindings/*.cpp")
     errors = errors_in(unit, tmp_path, "-isystem", headers, "-isystem", pybind11.get_include())
     assert not errors, errors
 

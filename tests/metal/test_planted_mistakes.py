@@ -14,8 +14,8 @@ from test_kernels import cases_for, fills_tiles
 
 BARRIER = re.compile(r"\w+_barrier\(mem_flags::\w+\)")
 BARRIERS = [
-    pytest.param(path.name, barrier.span(), id=f"{path.stem}-{number}")
-    for path in sorted(SHADERS.glob("*.*"))
+    pytest.param(path.relative_to(SHADERS), barrier.span(), id=f"{path.stem}-{number}")
+    for path in sorted(SHADERS.glob("*/*.*"))
     for number, barrier in enumerate(BARRIER.finditer(path.read_text()))
 ]
 ONE_CALL = """
@@ -33,21 +33,25 @@ def edit(path, old, new):
     path.write_text(planted(path.read_text(), old, new))
 
 
+def includes_for(path):
+    return [path.parents[1], path.parents[1] / "apple"]
+
+
 def compile_kernels(path, prefix=""):
-    return compiler.build(path, [path.parent, path.parent / "apple"], only=prefix)
+    return compiler.build(path, includes_for(path), only=prefix)
 
 
 def family_with(path):
     """The shader itself, or the first one that includes this header."""
     if path.suffix == ".metal":
         return path
-    families, includes = sorted(path.parent.glob("*.metal")), [path.parent, path.parent / "apple"]
+    families, includes = sorted(path.parents[1].glob("*/*.metal")), includes_for(path)
     return next(each for each in families if path.name in compiler.preprocess(each, includes))
 
 
 def kernels_of(path):
     """A family's kernels without their types, from the last: plain ones are listed first."""
-    source = compiler.translate(path, [path.parent, path.parent / "apple"])
+    source = compiler.translate(path, includes_for(path))
     return dict.fromkeys(re.findall(r"standin_layout_(\w+?)(?:_f32|_f16)+ =", source)[::-1])
 
 
@@ -98,13 +102,13 @@ def test_every_barrier_is_missed_when_removed(shaders, file, span):
 )
 def test_leaving_the_subset_is_caught(shaders, header, old, new, message):
     edit(shaders / "apple" / header, old, new)
-    faults = subset.faults(shaders / "matrix.metal", [shaders, shaders / "apple"])
+    faults = subset.faults(shaders / "dense/matrix.metal", [shaders, shaders / "apple"])
     assert message in "\n".join(faults)
 
 
 def test_a_shifted_index_in_the_entry_point_is_caught(shaders):
     edit(shaders / "apple" / "entry.h", "buffer(6)", "buffer(7)")
-    replacement = compile_kernels(shaders / "convert.metal")
+    replacement = compile_kernels(shaders / "conversion/convert.metal")
     code = "mtlconv.to_slices(np.ones((2, 2)), device='metal')"
     assert (
         "buffer 7 is not bound"

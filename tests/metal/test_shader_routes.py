@@ -66,7 +66,7 @@ def test_the_embedded_source_of_every_family_is_the_same_program(tmp_path):
     # The stand-in's libraries name their code by a hash of its tokens.
     flags = "-std=metal3.0", "-fno-fast-math", "-mmacosx-version-min=13.0"
     xcrun = "xcrun", "-sdk", "macosx", "metal", *flags
-    sources = [BUILD / "mtlconv" / "metal" / path.name for path in SHADERS.glob("*.metal")]
+    sources = [BUILD / "mtlconv" / "metal" / path.name for path in SHADERS.glob("*/*.metal")]
     assert sources
     for source in sources:
         succeed(*xcrun, source, "-o", tmp_path / "flat")

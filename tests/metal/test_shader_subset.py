@@ -81,7 +81,7 @@ def faults_of(tmp_path, before, body):
     return "\n".join(subset.faults(path, []))
 
 
-@pytest.mark.parametrize("path", sorted(SHADERS.glob("*.metal")), ids=lambda path: path.stem)
+@pytest.mark.parametrize("path", sorted(SHADERS.glob("*/*.metal")), ids=lambda path: path.stem)
 def test_a_shader_keeps_to_the_subset(path):
     faults = subset.faults(path, SHADER_INCLUDES)
     assert not faults, "\n".join(faults)

@@ -1,4 +1,4 @@
-"""`make test-opencl`: the driver's tests, and those of tests/ on the first OpenCL device.
+"""`make test-opencl`: the driver's tests, and those of tests/python on the first OpenCL device.
 
 Then the kernels run on Mesa's Rusticl, if MTLCONV_MESA names a folder that .ci/unpack-mesa filled.
 """
@@ -34,7 +34,7 @@ def run_on_first_device():
         mtlconv.synchronize("opencl")
     except mtlconv.DeviceError as error:
         return skip("OpenCL", error)
-    shared = [HERE.parent / f"test_{name}.py" for name in NUMBERS + INTERFACE]
+    shared = [HERE.parent / f"python/test_{name}.py" for name in NUMBERS + INTERFACE]
     command = [sys.executable, "-m", "pytest", *sys.argv[1:], HERE, *shared]
     return subprocess.run(command, env=DEFAULTS | dict(os.environ)).returncode
 
@@ -45,7 +45,7 @@ def run_on_rusticl():
         return skip("Rusticl", "MTLCONV_MESA is not set")
     # In one process, since children do not get the driver.
     command = [Path(mesa, "run"), sys.executable, "-m", "pytest"]
-    command += [HERE.parent / f"test_{name}" for name in ON_RUSTICL]
+    command += [HERE.parent / f"python/test_{name}" for name in ON_RUSTICL]
     return subprocess.run(command, env=DEFAULTS | RUSTICL | dict(os.environ)).returncode
 
 

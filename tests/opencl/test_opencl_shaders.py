@@ -10,7 +10,9 @@ from test_opencl_driver import PACKAGE, run
 import mtlconv
 from support import ROOT, require
 
-FAMILIES = sorted({path.stem for path in ROOT.glob("shaders/*.metal")} - {"matrix", "matrix_patch"})
+FAMILIES = sorted(
+    {path.stem for path in ROOT.glob("shaders/*/*.metal")} - {"matrix", "matrix_patch"}
+)
 # What every OpenCL device with 64-bit addresses has. Half arithmetic and generic pointers are not.
 CAPABILITIES = {"Addresses", "Float16Buffer", "Int8", "Int16", "Int64", "Kernel", "Linkage"}
 

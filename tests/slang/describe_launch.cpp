@@ -3,7 +3,7 @@
 #include <cstring>
 #include <iostream>
 
-#include "gpu/planner.h"
+#include "gpu/convolution/planner.h"
 
 using namespace mtlconv;
 using namespace mtlconv::gpu;
@@ -25,20 +25,20 @@ std::vector<float> read_list() {
   return values;
 }
 
-Problem read_problem() {
-  Problem problem;
-  Filter& filter = problem.filter;
-  problem.batch = read_int();
-  std::cin >> problem.in_height >> problem.in_width >> filter.in_channels;
-  std::cin >> problem.out_height >> problem.out_width >> filter.out_channels;
-  std::cin >> filter.rows.size >> filter.rows.stride >> filter.rows.dilation >> problem.pad_top;
+Convolution read_problem() {
+  Convolution conv;
+  Filter& filter = conv.filter;
+  conv.batch = read_int();
+  std::cin >> conv.in_height >> conv.in_width >> filter.in_channels;
+  std::cin >> conv.out_height >> conv.out_width >> filter.out_channels;
+  std::cin >> filter.rows.size >> filter.rows.stride >> filter.rows.dilation >> conv.pad_top;
   std::cin >> filter.columns.size >> filter.columns.stride >> filter.columns.dilation;
-  std::cin >> problem.pad_left >> filter.groups >> filter.transposed;
-  problem.dtype = DType(read_int());
+  std::cin >> conv.pad_left >> filter.groups >> filter.transposed;
+  conv.dtype = DType(read_int());
   filter.padding_mode = PaddingMode(read_int());
   filter.low = read_number();
   filter.high = read_number();
-  return problem;
+  return conv;
 }
 
 void print_bytes(const char* name, const void* data, std::size_t size) {
@@ -52,21 +52,21 @@ void print_bytes(const char* name, const void* data, std::size_t size) {
 }  // namespace
 
 int main() {
-  Problem problem = read_problem();
+  Convolution conv = read_problem();
   const bool has_residual = read_int();
   const detail::Weights weights = {read_list(), read_list(), read_list()};
-  problem.filter.has_slopes = !weights.slopes.empty();
+  conv.filter.has_slopes = !weights.slopes.empty();
 
   for (const auto& kernel : all_kernels()) {
-    if (std::strcmp(kernel->family, "dense_direct") != 0 || !kernel->supports(problem)) continue;
-    Launch launch = launch_of(problem, *kernel, GROUP_SIZE, 1);
+    if (std::strcmp(kernel->family, "dense_direct") != 0 || !kernel->supports(conv)) continue;
+    Launch launch = launch_of(conv, *kernel, GROUP_SIZE, 1);
     set_residual(launch.params, has_residual);
-    const Packing packing = kernel->packing(problem);
-    const std::vector<float> taps = pack_taps(packing, problem, weights.taps);
+    const Packing packing = kernel->packing(conv);
+    const std::vector<float> taps = pack_taps(packing, conv, weights.taps);
     const std::vector<float> channels = pack_channels(packing, weights);
 
-    std::printf("{\"name\": \"%s\", \"groups\": %u",
-                entry_point(kernel->name, problem.dtype).c_str(), unsigned(launch.groups));
+    std::printf("{\"name\": \"%s\", \"groups\": %u", entry_point(kernel->name, conv.dtype).c_str(),
+                unsigned(launch.groups));
     print_bytes("params", &launch.params, sizeof(launch.params));
     print_bytes("weights", taps.data(), taps.size() * sizeof(float));
     print_bytes("channels", channels.data(), channels.size() * sizeof(float));

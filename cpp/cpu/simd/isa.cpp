@@ -1,10 +1,10 @@
 // The kernels of one instruction set. The build compiles this file once for each, and names the
 // table in MTLCONV_ISA.
 #if defined(__x86_64__) || !defined(MTLCONV_X86_ONLY)
-#include "cpu/simd/depthwise.h"
-#include "cpu/simd/dot.h"
-#include "cpu/simd/gemm.h"
-#include "cpu/simd/winograd.h"
+#include "cpu/dense/gemm_simd.h"
+#include "cpu/dense/winograd_simd.h"
+#include "cpu/depthwise/depthwise_dot_simd.h"
+#include "cpu/depthwise/depthwise_simd.h"
 
 namespace mtlconv::cpu {
 namespace {

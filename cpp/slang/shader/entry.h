@@ -4,7 +4,7 @@
 #pragma once
 
 #include "access.h"
-#include "params.h"
+#include "convolution/params.h"
 
 #define STAGING_KERNEL(name, In, Out, Params, THREADS, SLOTS, ...)        \
   static const int name##_slots = SLOTS;                                  \

@@ -4,7 +4,7 @@
 
 #include <cstdint>
 
-#include "core/half.h"
+#include "base/half.h"
 
 using __m128 = float __attribute__((vector_size(16)));
 using __m256i = std::uint16_t __attribute__((vector_size(32)));

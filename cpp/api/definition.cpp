@@ -1,0 +1,264 @@
+#include "api/definition.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/half.h"
+#include "base/report.h"
+#include "base/shapes.h"
+
+namespace mtlconv::detail {
+namespace {
+
+using std::int64_t;
+using Kind = Activation::Kind;
+
+bool in_range(int64_t value, int64_t least) { return value >= least && value < kElementLimit; }
+
+void check_count(const char* op, const char* name, int64_t value) {
+  if (!in_range(value, 1)) refuse(op, name, '=', value, " must be at least 1 and under 2^31");
+}
+
+void check_pair(const char* op, const char* name, Pair pair, int64_t least) {
+  if (in_range(pair.rows, least) && in_range(pair.columns, least)) return;
+  refuse(op, name, '=', Shape{pair.rows, pair.columns}, " must be at least ", least,
+         " and under 2^31");
+}
+
+void check_options(Op op, const Options& options) {
+  const char* name = name_of(op);
+  check_pair(name, "stride", options.stride, 1);
+  check_pair(name, "dilation", options.dilation, 1);
+  check_pair(name, "output_padding", options.output_padding, 0);
+  check_count(name, "multiplier", options.multiplier);
+  check_count(name, "groups", options.groups);
+  const Padding& padding = options.padding;
+  for (const int64_t side : {padding.top, padding.bottom, padding.left, padding.right}) {
+    if (in_range(side, 0)) continue;
+    refuse(name, "padding=(", Shape{padding.top, padding.bottom}, ", ",
+           Shape{padding.left, padding.right}, ") must be at least 0 and under 2^31");
+  }
+
+  const bool depthwise = op == Op::depthwise, transposed = op == Op::conv_transpose2d;
+  if (!depthwise && options.multiplier != 1) {
+    refuse(name, "multiplier=", options.multiplier, " is an option of depthwise only");
+  }
+  if (depthwise && options.groups != 1) {
+    refuse(name, "groups=", options.groups, " is not an option: each channel is a group");
+  }
+  if (!transposed && (options.output_padding.rows || options.output_padding.columns)) {
+    refuse(name, "output_padding is an option of conv_transpose2d only");
+  }
+  if (transposed && options.padding_mode != PaddingMode::zeros) {
+    refuse(name, "padding_mode is not an option: this op's padding is a crop");
+  }
+
+  const Activation& activation = options.activation;
+  if (activation.kind == Kind::clamp && !(activation.low <= activation.high)) {
+    refuse(name, "activation=('clamp', ", activation.low, ", ", activation.high,
+           ") must have low <= high");
+  }
+  if (activation.kind == Kind::leaky_relu && activation.slopes.size() != 1) {
+    refuse(name, "activation 'leaky_relu' has ", activation.slopes.size(), " slopes, but takes 1");
+  }
+  for (const float slope : activation.slopes) {
+    if (!std::isfinite(slope)) {
+      refuse(name, "activation has a slope of ", slope, ", but slopes must be finite in float32");
+    }
+  }
+}
+
+void check_span(const char* op, int64_t size, int64_t dilation) {
+  const int64_t span = (size - 1) * dilation + 1;
+  if (span >= kElementLimit) {
+    refuse(op, "dilation=", dilation, " spreads a kernel of ", size, " over ", span,
+           " pixels, but the limit is under 2^31");
+  }
+}
+
+void check_slopes(Op op, const Activation& activation, int64_t outputs) {
+  if (activation.kind == Kind::prelu && int64_t(activation.slopes.size()) != outputs) {
+    refuse(name_of(op), "activation 'prelu' has ", activation.slopes.size(),
+           " slopes, but needs one for each of the ", outputs, " output channels");
+  }
+}
+
+// A single tap has no dilation, so kernels need not treat one as special.
+Window make_window(int64_t size, int64_t stride, int64_t dilation) {
+  return {int(size), int(stride), size == 1 ? 1 : int(dilation)};
+}
+
+struct Magnitudes {
+  float largest_finite;
+  bool all_finite;
+};
+
+// Magnitudes are ordered as their bits are, and compilers vectorize a maximum of integers.
+Magnitudes magnitudes_of(const std::vector<float>& values) {
+  constexpr std::int32_t kInfinity = 0x7f800000;
+  std::int32_t largest = 0, largest_finite = 0;
+  for (const float value : values) {
+    const std::int32_t bits = bit_cast<std::int32_t>(value) & 0x7fffffff;
+    largest = std::max(largest, bits);
+    largest_finite = std::max(largest_finite, bits & -(bits < kInfinity));
+  }
+  return {bit_cast<float>(largest_finite), largest < kInfinity};
+}
+
+Smooth smooth_part(Kind kind) {
+  switch (kind) {
+    case Kind::sigmoid:
+      return Smooth::sigmoid;
+    case Kind::tanh:
+      return Smooth::tanh;
+    case Kind::silu:
+      return Smooth::silu;
+    case Kind::hardswish:
+      return Smooth::hardswish;
+    case Kind::gelu:
+      return Smooth::gelu;
+    default:
+      return Smooth::none;
+  }
+}
+
+}  // namespace
+
+WeightsFormat Definition::check(Op op, const Shape& weights, const Options& options,
+                                Companions companions) {
+  const Shape* bias = companions.bias;
+  const char* name = name_of(op);
+  check_options(op, options);
+  const WeightsFormat format = parse_weights(op, weights, options, companions);
+  check_span(name, format.rows, options.dilation.rows);
+  check_span(name, format.columns, options.dilation.columns);
+  if (bias && (bias->size() != 1 || !in_range(bias->front(), 1))) {
+    refuse(name, "b has shape ", *bias, ", but must have one axis, with one value for each output",
+           " channel");
+  }
+  if (format.for_any_channels) return format;
+  if (bias && bias->front() != format.out_channels()) {
+    refuse(name, "b has shape ", *bias, ", but ", describe_weights(op, weights, options), ", has ",
+           format.out_channels(), " output channels",
+           suggest_options(op, weights, options, companions));
+  }
+  check_slopes(op, options.activation, format.out_channels());
+  return format;
+}
+
+Definition::Definition(Op layer_op, const ArrayView& weights, const std::optional<ArrayView>& bias,
+                       Options layer_options)
+    : op(layer_op),
+      options(std::move(layer_options)),
+      weights_shape(weights.shape),
+      format_(check(op, weights_shape, options, {bias ? &bias->shape : nullptr})),
+      has_bias_(bias.has_value()) {
+  check_address(name_of(op), "w", weights);
+  if (bias) check_address(name_of(op), "b", *bias);
+  const Activation& activation = options.activation;
+  filter_.transposed = op == Op::conv_transpose2d;
+  filter_.in_channels = int(format_.in_channels());
+  filter_.out_channels = int(format_.out_channels());
+  filter_.groups = int(format_.groups);
+  filter_.rows = make_window(format_.rows, options.stride.rows, options.dilation.rows);
+  filter_.columns = make_window(format_.columns, options.stride.columns, options.dilation.columns);
+  filter_.padding_mode = options.padding_mode;
+  filter_.precision = options.precision;
+  filter_.has_slopes = activation.kind == Kind::leaky_relu || activation.kind == Kind::prelu;
+  filter_.smooth = smooth_part(activation.kind);
+  if (activation.kind == Kind::clamp) {
+    filter_.low = activation.low;
+    filter_.high = activation.high;
+  }
+
+  weights_.taps = gather_taps(weights, format_);
+  weights_.bias = bias ? to_floats(*bias) : std::vector<float>(filter_.out_channels);
+  if (filter_.has_slopes) weights_.slopes = activation.slopes;
+  if (activation.kind == Kind::leaky_relu) {
+    weights_.slopes.assign(filter_.out_channels, activation.slopes[0]);
+  }
+
+  const Magnitudes magnitudes = magnitudes_of(weights_.taps);
+  largest_tap_ = magnitudes.largest_finite;
+  if (options.dtype) check_range(*options.dtype);
+  if (!magnitudes.all_finite) {
+    warn(join(name_of(op),
+              ": w holds an infinity or a NaN. Where it meets padding or an edge of x,",
+              " some kernels give NaN and others skip it, so devices may disagree there"));
+  }
+}
+
+void Definition::check_range(DType dtype) const {
+  if (dtype == DType::float32) return;
+  if (largest_tap_ >= 65520.f) {
+    refuse(name_of(op), "w holds a magnitude of ", largest_tap_,
+           ", which overflows float16 (at most 65504)");
+  }
+  // The layer is judged whole, since trained networks often have a few dead channels.
+  const float noticeable = largest_tap_ / 100;
+  if (noticeable >= kSmallestHalf / 2 || warned_of_underflow_.exchange(true)) return;
+  const auto spoiled = [&](float tap) {
+    return std::abs(from_half(to_half(tap)) - tap) > noticeable;
+  };
+  if (std::any_of(weights_.taps.begin(), weights_.taps.end(), spoiled)) {
+    warn(join(name_of(op), ": w underflows float16: its largest magnitude, ", largest_tap_,
+              ", becomes ", from_half(to_half(largest_tap_)), ". Scale it up, or use float32"));
+  }
+}
+
+void Definition::check_channels(const Shape& input, int64_t channels) const {
+  if (channels == filter_.in_channels) return;
+  const bool depthwise = op == Op::depthwise;
+  const Shape bias = {filter_.out_channels};
+  refuse(
+      name_of(op), "x of shape ", input, " has ", channels, " channels, but ",
+      describe_weights(op, weights_shape, options), ", takes ", filter_.in_channels, " with ",
+      depthwise ? "multiplier=" : "groups=", depthwise ? filter_.group_outputs() : filter_.groups,
+      suggest_options(op, weights_shape, options, {has_bias_ ? &bias : nullptr, &input}));
+}
+
+Convolution Definition::conv(const Shape& input, DType dtype) const {
+  const Images images = as_images(name_of(op), "x", input, options.layout);
+  if (!format_.for_any_channels) {
+    check_channels(input, images.channels);
+    return make_problem(op, filter_, options, images, dtype);
+  }
+  const int64_t outputs = images.channels * options.multiplier;
+  if (outputs > (kElementLimit - 1) / filter_.taps()) {
+    refuse(name_of(op), "w of shape ", weights_shape, " for ", outputs,
+           " output channels is past the limit of under 2^31 weights");
+  }
+  if (has_bias_ && int64_t(weights_.bias.size()) != outputs) {
+    refuse(name_of(op), "b has shape (", weights_.bias.size(), ",), but x of shape ", input,
+           " with multiplier=", options.multiplier, " gives ", outputs, " output channels");
+  }
+  check_slopes(op, options.activation, outputs);
+  Filter filter = filter_;
+  filter.in_channels = filter.groups = int(images.channels);
+  filter.out_channels = int(outputs);
+  return make_problem(op, filter, options, images, dtype);
+}
+
+Shape Definition::output_shape(const Convolution& conv, std::size_t input_rank) const {
+  return shape_of({conv.batch, conv.out_height, conv.out_width, conv.filter.out_channels},
+                  input_rank, options.layout);
+}
+
+const Weights& Definition::weights(const Convolution& conv, Weights& storage) const {
+  if (conv.dtype == DType::float32 && !format_.for_any_channels) return weights_;
+  storage = weights_;
+  if (conv.dtype == DType::float16) {
+    check_range(conv.dtype);
+    for (float& tap : storage.taps) tap = from_half(to_half(tap));
+  }
+  if (format_.for_any_channels) {
+    const std::size_t outputs = conv.filter.out_channels, taps = storage.taps.size();
+    storage.taps.resize(outputs * taps);
+    for (std::size_t i = taps; i < outputs * taps; ++i) storage.taps[i] = storage.taps[i - taps];
+    storage.bias.resize(outputs);
+    if (filter_.has_slopes) storage.slopes.resize(outputs, weights_.slopes[0]);
+  }
+  return storage;
+}
+
+}  // namespace mtlconv::detail

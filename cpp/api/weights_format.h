@@ -1,0 +1,42 @@
+// The frameworks' orders of weight axes, and the way between them and the library's own.
+#pragma once
+
+#include "ops/convolution.h"
+
+namespace mtlconv::detail {
+
+// What an array of weights means, and where each of its values is.
+struct WeightsFormat {
+  std::int64_t groups, group_outputs, rows, columns, group_inputs;
+  std::int64_t group_step, output_step, row_step, column_step, input_step;
+  // One (KH, KW) filter for however many channels an input has; the counts above are for one.
+  bool for_any_channels = false;
+
+  std::int64_t in_channels() const { return groups * group_inputs; }
+  std::int64_t out_channels() const { return groups * group_outputs; }
+};
+
+// The shapes of the arrays that go with the weights, where they are known. Not yet validated.
+struct Companions {
+  const Shape* bias = nullptr;
+  const Shape* input = nullptr;
+};
+
+// Refuses a shape that does not fit the options.
+WeightsFormat parse_weights(Op op, const Shape& shape, const Options& options,
+                            Companions companions);
+
+// "w of shape ..., read as ...", for messages.
+std::string describe_weights(Op op, const Shape& shape, const Options& options);
+
+// A clause naming the other layouts, multiplier or groups with which all would fit, or nothing.
+std::string suggest_options(Op op, const Shape& shape, const Options& options,
+                            Companions companions);
+
+std::vector<float> to_floats(const ArrayView& array);
+
+// To and from the order of Weights::taps.
+std::vector<float> gather_taps(const ArrayView& weights, const WeightsFormat& format);
+std::vector<float> scatter_taps(const std::vector<float>& taps, const WeightsFormat& format);
+
+}  // namespace mtlconv::detail

@@ -1,0 +1,17 @@
+// Every method works along rows, and so is slow on an image that is tall and a few pixels wide.
+// This runs one with rows and columns exchanged: each task transposes a strip of the input within
+// the cache, runs the method on it, and transposes the result back. One column needs no copy, and
+// a depthwise filter that keeps columns apart sees them as the channels of one.
+#pragma once
+
+#include "cpu/convolution/method.h"
+
+namespace mtlconv::cpu {
+
+// `upright` must outlive it.
+std::unique_ptr<Method> turned_method(const Method& upright);
+
+// Whether turning may pay. Only such a problem may be put to a turned method.
+bool is_narrow(const detail::Convolution& conv);
+
+}  // namespace mtlconv::cpu

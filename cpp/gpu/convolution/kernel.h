@@ -1,0 +1,104 @@
+// The host's half of a kernel: what it supports, how it wants its weights, how it is launched and
+// what that costs. Each file in families/ has the kernels of the shader of the same name.
+#pragma once
+
+#include <algorithm>
+
+#include "gpu/convolution/packing.h"
+#include "gpu/cost.h"
+
+namespace mtlconv::gpu {
+
+struct Launch {
+  ConvParams params;
+  int64_t groups;
+  Work work;
+};
+
+class Kernel {
+ public:
+  Kernel(const char* family_name, const char* kernel_name)
+      : family(family_name), name(kernel_name) {}
+  virtual ~Kernel() = default;
+
+  virtual bool supports(const Convolution& conv) const = 0;
+  virtual Packing packing(const Convolution& conv) const = 0;
+  // For a problem that it supports, with under 2^31 elements in the whole batch.
+  virtual Launch launch(const Convolution& conv, int threads, int splits) const = 0;
+  // The most parts that it can usefully split a threadgroup's work into.
+  virtual int most_splits(const Convolution&) const { return 1; }
+
+  const char* const family;
+  const char* const name;
+  int fixed_threads = 0;  // 0 if it runs in threadgroups of any size up to ANY_THREADS.
+  int slots = 0;          // Of threadgroup memory.
+  bool needs_matrix_units = false;
+  bool splits_sums = false;  // Whether its parts leave partial sums, for a second pass to add up.
+};
+
+inline std::string entry_point(const std::string& name, DType dtype) {
+  return name + (dtype == DType::float32 ? "_f32" : "_f16");
+}
+
+using Kernels = std::vector<std::unique_ptr<const Kernel>>;
+
+#define MTLCONV_FAMILIES(X) \
+  X(depthwise_tile)         \
+  X(depthwise_column)       \
+  X(depthwise_picture)      \
+  X(depthwise_general)      \
+  X(matrix)                 \
+  X(matrix_patch)           \
+  X(dense_3x3)              \
+  X(dense_direct)           \
+  X(transposed_thin)        \
+  X(transposed_depthwise)   \
+  X(transposed_3x3)         \
+  X(transposed_staged)      \
+  X(transposed_general)
+
+#define MTLCONV_DECLARE_FAMILY(family) void add_##family(Kernels& kernels);
+MTLCONV_FAMILIES(MTLCONV_DECLARE_FAMILY)
+
+// Every kernel. Its index is its Candidate::id.
+const Kernels& all_kernels();
+
+inline bool is_plain(const Window& window, int size, int stride) {
+  return window.size == size && window.stride == stride && window.dilation == 1;
+}
+
+inline bool has_plain_stride(const Filter& filter, int stride) {
+  return is_plain(filter.rows, filter.rows.size, stride) &&
+         is_plain(filter.columns, filter.columns.size, stride);
+}
+
+// For the kernels on shaders/depthwise/channels.h, whose variants name a shader type.
+constexpr int lanes_of(std::string_view type) { return type == "float4" ? 4 : 1; }
+
+inline bool fits_lanes(const Filter& filter, int lanes) {
+  return lanes == 1 || (filter.group_outputs() == 1 && filter.out_channels % 4 == 0);
+}
+
+// How many cache lines a SIMD group's load touches for each one that it could fill, when its
+// threads' pixels are `apart`.
+inline double pixel_spread(const Convolution& conv, int apart) {
+  const double pixel_bytes = conv.filter.out_channels * double(size_of(conv.dtype));
+  return std::clamp(128 / pixel_bytes, 1.0, double(apart));
+}
+
+// What a thread's access costs the cache, when its neighbour's is `apart` bytes away.
+inline double line_bytes(double apart) { return std::clamp(apart, 4.0, 128.0); }
+
+// Threadgroups for one thread on each block of each tile of each image.
+inline int64_t groups_for_tiles(const ConvParams& p, int threads) {
+  const int64_t tiles = int64_t{p.batch} * p.rows.tiles.value * p.columns.tiles.value;
+  return ceil_div<int64_t>(tiles * p.blocks.value, threads);
+}
+
+// Shares each group's output channels out in blocks of `size`.
+inline void set_blocks(ConvParams& p, const Filter& filter, int size) {
+  p.group_blocks = divisor(ceil_div(filter.group_outputs(), size));
+  p.blocks = divisor(int64_t{p.group_blocks.value} * filter.groups);
+}
+
+}  // namespace mtlconv::gpu

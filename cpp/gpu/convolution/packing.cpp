@@ -1,0 +1,212 @@
+#include "gpu/convolution/packing.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "base/report.h"
+
+namespace mtlconv::gpu {
+namespace {
+
+// The deepest step of any matrix kernel, and a slot of float16: neither needs a bounds check.
+constexpr int64_t kRowMultiple = 64, kColumnMultiple = 8;
+
+int64_t padded_inputs(const Filter& filter) { return round_up<int64_t>(filter.group_inputs(), 4); }
+
+int64_t most_phase_taps(const Window& window) {
+  return ceil_div(window.size, window.stride / std::gcd(window.stride, window.dilation));
+}
+
+// Where a tap goes along one axis of a matrix packing.
+struct TapPlace {
+  int phase, index, count;
+};
+
+std::vector<TapPlace> tap_places(Packing packing, const Window& window, int crop) {
+  std::vector<TapPlace> places(window.size);
+  if (packing <= Packing::matrices) {
+    for (int tap = 0; tap < window.size; ++tap) places[tap] = {0, tap, window.size};
+    return places;
+  }
+  for (int phase = 0; phase < window.stride; ++phase) {
+    const PhaseTaps taps = phase_taps(window, packing == Packing::phases ? crop : 0, phase);
+    for (int i = 0; i < taps.count; ++i) places[taps.last - i * taps.step] = {phase, i, taps.count};
+  }
+  return places;
+}
+
+void pack_matrices(Packing packing, const Convolution& conv, const float* taps, float* packed) {
+  const Filter& filter = conv.filter;
+  const PackedShape shape = packed_shape(packing, filter);
+  const auto rows = tap_places(packing, filter.rows, conv.pad_top);
+  const auto columns = tap_places(packing, filter.columns, conv.pad_left);
+  const int64_t inputs = filter.group_inputs(), outputs = filter.group_outputs();
+  const int64_t output_step = filter.taps() * inputs;
+  const int64_t group_step = packing == Packing::side_by_side
+                                 ? shape.pitch / filter.groups
+                                 : shape.count / filter.groups * shape.rows * shape.pitch;
+  const bool merged = packing == Packing::merged_phases;
+
+  detail::CopyProgress progress;
+  for (int64_t group = 0; group < filter.groups; ++group) {
+    const float* tap = taps + group * outputs * output_step;
+    for (const TapPlace& y : rows) {
+      for (const TapPlace& x : columns) {
+        const int64_t phase = int64_t{y.phase} * filter.columns.stride + x.phase;
+        const int64_t row =
+            (merged ? 0 : phase) * shape.rows + (int64_t{y.index} * x.count + x.index) * inputs;
+        float* first =
+            packed + group * group_step + row * shape.pitch + (merged ? phase * outputs : 0);
+        // A transposition, in strips that stay in the cache.
+        for (int64_t strip = 0; strip < outputs; strip += 16) {
+          progress.add(inputs * std::min<int64_t>(outputs - strip, 16));
+          for (int64_t i = 0; i < inputs; ++i) {
+            for (int64_t o = strip; o < std::min(strip + 16, outputs); ++o) {
+              first[i * shape.pitch + o] = tap[o * output_step + i];
+            }
+          }
+        }
+        tap += inputs;
+      }
+    }
+  }
+}
+
+Packing in_rows(Packing units) { return Packing(int(units) - kToUnits); }
+
+// Reorders the matrices that pack_matrices() makes.
+void pack_units(Packing packing, const Convolution& conv, const std::vector<float>& taps,
+                float* packed) {
+  const Filter& filter = conv.filter;
+  const Packing plain = in_rows(packing);
+  const PackedShape from = packed_shape(plain, filter), to = packed_shape(packing, filter);
+  const std::vector<float> matrices = pack_taps(plain, conv, taps);
+  const int64_t inputs = filter.group_inputs();
+  detail::CopyProgress progress;
+  for (int64_t part = 0; part < to.count; ++part) {
+    int64_t count = to.rows / round_up<int64_t>(inputs, 8);
+    if (plain == Packing::phases) {
+      const int across = filter.columns.stride, down = int(part / across % filter.rows.stride);
+      count = int64_t{phase_taps(filter.rows, conv.pad_top, down).count} *
+              phase_taps(filter.columns, conv.pad_left, int(part % across)).count;
+    }
+    for (int64_t row = 0; row < count * inputs; ++row) {
+      const int64_t input = row % inputs, unit = input / 8 * count + row / inputs;
+      const float* source = &matrices[(part * from.rows + row) * from.pitch];
+      float* first = packed + (part * to.rows + unit * 8) * to.pitch + input % 8 * 8;
+      for (int64_t o = 0; o < to.pitch; o += 8) std::copy_n(source + o, 8, first + o * 8);
+      progress.add(to.pitch);
+    }
+  }
+}
+
+void pack_thin(const Filter& filter, const float* taps, float* packed) {
+  const int stride = filter.rows.stride;
+  const int64_t cells_across = ceil_div(filter.columns.size, stride);
+  const int64_t slices = padded_inputs(filter) / 4, outputs = filter.out_channels;
+  for (int o = 0; o < outputs; ++o) {
+    for (int ky = 0; ky < filter.rows.size; ++ky) {
+      for (int kx = 0; kx < filter.columns.size; ++kx) {
+        const int64_t cell = ky / stride * cells_across + kx / stride;
+        const int phase = ky % stride * stride + kx % stride;
+        for (int i = 0; i < filter.in_channels; ++i) {
+          packed[(((cell * slices + i / 4) * stride * stride + phase) * outputs + o) * 4 + i % 4] =
+              *taps++;
+        }
+      }
+    }
+  }
+}
+
+int64_t packed_channels(Packing packing, int channels) {
+  return packing == Packing::picture ? picture_channels(channels) : channels;
+}
+
+void pack_depthwise(Packing packing, const Filter& filter, const float* taps, float* packed) {
+  const PackedShape shape = packed_shape(packing, filter);
+  for (int64_t c = 0; c < packed_channels(packing, filter.out_channels); ++c) {
+    const float* source = taps + c % filter.out_channels * shape.rows;
+    float* column = packed + c / shape.pitch * shape.rows * shape.pitch + c % shape.pitch;
+    for (int64_t tap = 0; tap < shape.rows; ++tap) column[tap * shape.pitch] = source[tap];
+  }
+}
+
+}  // namespace
+
+PhaseTaps phase_taps(const Window& window, int crop, int phase) {
+  const int step = window.stride / std::gcd(window.stride, window.dilation);
+  for (int tap = window.size - 1; tap >= std::max(window.size - step, 0); --tap) {
+    const int64_t distance = int64_t{phase} + crop - int64_t{tap} * window.dilation;
+    if (distance % window.stride == 0) {
+      return {tap / step + 1, tap, step, int(distance / window.stride)};
+    }
+  }
+  return {0, 0, step, 0};
+}
+
+PackedShape packed_shape(Packing packing, const Filter& filter) {
+  const int64_t phases = int64_t{filter.rows.stride} * filter.columns.stride;
+  const int64_t taps_in_phase = most_phase_taps(filter.rows) * most_phase_taps(filter.columns);
+  const int64_t inputs = filter.group_inputs();
+  const auto matrices = [&](int64_t count, int64_t taps, int64_t columns) {
+    if (packing >= Packing::matrices_in_units) {
+      return PackedShape{count, taps * round_up<int64_t>(inputs, 8), round_up<int64_t>(columns, 8)};
+    }
+    // The direct kernels read rows in fours, and more than 8 columns in sixteens.
+    // Wider rows are whole cache lines, or else all cores' loads of them queue up at a few.
+    const int64_t multiple = kColumnMultiple * (columns > 32 ? 8 : columns > 8 ? 2 : 1);
+    return PackedShape{count, round_up((taps - 1) * inputs + padded_inputs(filter), kRowMultiple),
+                       round_up(columns, multiple)};
+  };
+  switch (packing) {
+    case Packing::taps:
+      return {1, filter.taps(), round_up<int64_t>(filter.out_channels, 4)};
+    case Packing::channel_blocks:
+    case Packing::picture:
+      return {ceil_div<int64_t>(packed_channels(packing, filter.out_channels), TAP_PITCH),
+              filter.taps(), TAP_PITCH};
+    case Packing::side_by_side:
+      return {1, (filter.taps() - 1) * inputs + padded_inputs(filter),
+              filter.groups * round_up<int64_t>(filter.group_outputs(), 4)};
+    case Packing::matrices:
+    case Packing::matrices_in_units:
+      return matrices(filter.groups, filter.taps(), filter.group_outputs());
+    case Packing::phases:
+    case Packing::phases_in_units:
+      return matrices(filter.groups * phases, taps_in_phase, filter.group_outputs());
+    case Packing::merged_phases:
+    case Packing::merged_phases_in_units:
+      return matrices(filter.groups, taps_in_phase, phases * filter.group_outputs());
+    case Packing::thin:
+      break;
+  }
+  return {1, taps_in_phase * padded_inputs(filter), phases * filter.out_channels};
+}
+
+std::vector<float> pack_taps(Packing packing, const Convolution& conv,
+                             const std::vector<float>& taps) {
+  std::vector<float> packed(std::size_t(packed_shape(packing, conv.filter).elements()));
+  if (packing >= Packing::matrices_in_units) {
+    pack_units(packing, conv, taps, packed.data());
+  } else if (packing == Packing::thin) {
+    pack_thin(conv.filter, taps.data(), packed.data());
+  } else if (packing >= Packing::side_by_side) {
+    pack_matrices(packing, conv, taps.data(), packed.data());
+  } else {
+    pack_depthwise(packing, conv.filter, taps.data(), packed.data());
+  }
+  return packed;
+}
+
+std::vector<float> pack_channels(Packing packing, const detail::Weights& weights) {
+  const std::size_t given = weights.bias.size(), count = packed_channels(packing, int(given));
+  const std::size_t pitch = channel_pitch(count);
+  std::vector<float> packed(weights.slopes.empty() ? pitch : 2 * pitch);
+  for (std::size_t c = 0; c < count; ++c) {
+    packed[c] = weights.bias[c % given];
+    if (!weights.slopes.empty()) packed[pitch + c] = weights.slopes[c % given];
+  }
+  return packed;
+}
+
+}  // namespace mtlconv::gpu

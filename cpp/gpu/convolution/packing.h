@@ -1,0 +1,49 @@
+// The orders in which kernels read weights. Several families share each, so that tuning a layer
+// packs it only a few times.
+#pragma once
+
+#include "gpu/convolution/params.h"
+
+namespace mtlconv::gpu {
+
+enum class Packing {
+  taps,            // [tap][channel]
+  channel_blocks,  // [block of TAP_PITCH channels][tap][channel]
+  picture,         // The same, with the channels of 4 pixels.
+  side_by_side,    // [tap][input][group][output]
+  matrices,        // [group][tap][input][output]
+  phases,          // [group][phase][tap of the phase][input][output]
+  merged_phases,   // [group][tap of any phase][input][phase][output]
+  thin,            // [cell of the window][slice][phase][output][4 inputs]
+  // The three kinds of matrices, each as [chunk of inputs][tap][8 outputs][8 inputs][output].
+  matrices_in_units,
+  phases_in_units,
+  merged_phases_in_units,
+};
+
+constexpr int kToUnits = int(Packing::matrices_in_units) - int(Packing::matrices);
+constexpr Packing in_units(Packing matrices) { return Packing(int(matrices) + kToUnits); }
+
+// Packed weights are `count` matrices, with rows `pitch` apart. Whatever is padding holds zero.
+struct PackedShape {
+  int64_t count, rows, pitch;
+  double elements() const { return double(count) * double(rows) * double(pitch); }
+};
+PackedShape packed_shape(Packing packing, const Filter& filter);
+
+std::vector<float> pack_taps(Packing packing, const Convolution& conv,
+                             const std::vector<float>& taps);
+// The bias, then any slopes, each padded to channel_pitch().
+std::vector<float> pack_channels(Packing packing, const detail::Weights& weights);
+
+// The channels of the shortest run of pixels that is also a run of whole vectors.
+constexpr int picture_channels(int channels) { return 4 * channels; }
+
+// The taps that reach the outputs with coordinates `phase` modulo the stride, in the order of
+// their inputs: `count` of them, from `last` down in steps. Position 0 reads from `origin` on.
+struct PhaseTaps {
+  int count, last, step, origin;
+};
+PhaseTaps phase_taps(const Window& window, int crop, int phase);
+
+}  // namespace mtlconv::gpu

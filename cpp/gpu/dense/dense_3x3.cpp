@@ -1,0 +1,66 @@
+#include <algorithm>
+
+#include "gpu/convolution/kernel.h"
+#include "gpu/dense/lowering.h"
+
+namespace mtlconv::gpu {
+namespace {
+
+constexpr int kPixels = 4;
+
+class Dense3x3 : public Kernel {
+ public:
+  Dense3x3(const char* variant, int stride, bool aligned)
+      : Kernel("dense_3x3", variant), stride_(stride), aligned_(aligned) {}
+
+  bool supports(const Convolution& conv) const override {
+    const Filter& filter = conv.filter;
+    return !filter.transposed && lowering_of(conv) &&
+           is_plain(filter.rows, 3, filter.rows.stride) && is_plain(filter.columns, 3, stride_) &&
+           (!aligned_ || filter.group_inputs() % 4 == 0) && has_headroom(conv);
+  }
+
+  Packing packing(const Convolution&) const override { return Packing::side_by_side; }
+
+  Launch launch(const Convolution& conv, int threads, int) const override {
+    ConvParams p = common_params(conv);
+    set_blocks(p, conv.filter, 4);
+    p.columns.tiles = divisor(ceil_div(conv.out_width, kPixels));
+
+    const double vector = 4.0 * double(size_of(conv.dtype)), sums = kPixels;
+    const double steps = 3.0 * ceil_div(p.group_inputs, 4u), span = (kPixels - 1) * stride_ + 3;
+    const double widening = conv.dtype == DType::float16 ? 4 : 0;
+    const double input_loads = span * (aligned_ ? 1 : std::min<double>(p.group_inputs, 4));
+    const double lanes = p.group_inputs < 4 ? 3 : 4;
+    // A SIMD group's threads on one tile read neighbouring inputs and weights.
+    const double sharers = std::min<double>(p.blocks.value, 32);
+    Work work;
+    work.code_instructions =
+        3 * lanes * (4 * sums + 2 + widening) + input_loads * 3 + span * widening + 10;
+    work.instructions =
+        120 + steps * work.code_instructions + sums * (p.aligned_outputs ? 35 : 110);
+    work.near_bytes =
+        steps * (input_loads * 1.8 * line_bytes(p.in_channels * vector * stride_) / sharers +
+                 3 * lanes * std::max(sharers / 32 * vector, 4.0)) +
+        sums * std::max(vector, line_bytes(p.out_channels * vector) / sharers) *
+            (p.aligned_outputs ? 1 : 4);
+    work.far_bytes = steps * vector * (span / sharers / 2 + 12 * sharers / threads) + sums * vector;
+    work.round_trips = 2 + steps * 1.4;
+    work.registers = 32 + 4 * sums + 5 * span;
+    return {p, groups_for_tiles(p, threads), work};
+  }
+
+ private:
+  int stride_;
+  bool aligned_;
+};
+
+}  // namespace
+
+void add_dense_3x3(Kernels& kernels) {
+#define ADD(name, ...) kernels.push_back(std::make_unique<Dense3x3>(#name, __VA_ARGS__));
+  DENSE_3X3_VARIANTS(ADD)
+#undef ADD
+}
+
+}  // namespace mtlconv::gpu

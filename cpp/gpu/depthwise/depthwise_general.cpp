@@ -1,0 +1,47 @@
+#include "gpu/convolution/kernel.h"
+
+namespace mtlconv::gpu {
+namespace {
+
+class DepthwiseGeneral : public Kernel {
+ public:
+  DepthwiseGeneral(const char* variant, int multiplier)
+      : Kernel("depthwise_general", variant), multiplier_(multiplier) {}
+
+  bool supports(const Convolution& conv) const override {
+    const Filter& filter = conv.filter;
+    if (filter.transposed || !filter.depthwise()) return false;
+    return multiplier_ == 0 ||
+           (filter.group_outputs() == multiplier_ && filter.out_channels % 4 == 0);
+  }
+
+  Packing packing(const Convolution&) const override { return Packing::taps; }
+
+  Launch launch(const Convolution& conv, int threads, int) const override {
+    ConvParams p = common_params(conv);
+    p.blocks = divisor(ceil_div(conv.filter.out_channels, 4));
+    p.aligned_outputs = conv.filter.out_channels % 4 == 0;
+
+    const double taps = conv.filter.taps(), vector = 4.0 * double(size_of(conv.dtype));
+    Work work;
+    work.instructions = (p.aligned_outputs ? 90 : 160) + taps * (multiplier_ ? 29 : 54);
+    work.near_bytes = (taps * (multiplier_ ? 2 : 5) + 1) * vector;
+    work.far_bytes = (conv.filter.rows.size + 1) * vector;
+    work.round_trips = 1 + taps * 0.64;
+    work.registers = 32;
+    return {p, groups_for_tiles(p, threads), work};
+  }
+
+ private:
+  int multiplier_;
+};
+
+}  // namespace
+
+void add_depthwise_general(Kernels& kernels) {
+#define ADD(name, ...) kernels.push_back(std::make_unique<DepthwiseGeneral>(#name, __VA_ARGS__));
+  DEPTHWISE_GENERAL_VARIANTS(ADD)
+#undef ADD
+}
+
+}  // namespace mtlconv::gpu

@@ -1,0 +1,54 @@
+#include "gpu/convolution/kernel.h"
+
+namespace mtlconv::gpu {
+namespace {
+
+class DepthwisePicture : public Kernel {
+ public:
+  DepthwisePicture(const char* variant, int channels, int taps, int rows)
+      : Kernel("depthwise_picture", variant), channels_(channels), taps_(taps), rows_(rows) {}
+
+  // Every row must start on a vector, in the input and the output alike.
+  bool supports(const Convolution& conv) const override {
+    const Filter& filter = conv.filter;
+    return !filter.transposed && filter.depthwise() && filter.in_channels == channels_ &&
+           filter.out_channels == channels_ && is_plain(filter.rows, taps_, 1) &&
+           is_plain(filter.columns, taps_, 1) && filter.padding_mode == PaddingMode::zeros &&
+           conv.pad_left == taps_ / 2 && conv.out_width == conv.in_width &&
+           conv.in_width % 4 == 0 && has_headroom(conv);
+  }
+
+  Packing packing(const Convolution&) const override { return Packing::picture; }
+
+  Launch launch(const Convolution& conv, int threads, int) const override {
+    ConvParams p = common_params(conv);
+    p.rows.tiles = divisor(ceil_div(conv.out_height, rows_));
+    p.columns.tiles = divisor(conv.out_width / 4 * channels_);
+    if (p.slopes) p.slopes = picture_channels(channels_);
+
+    const double vector = 4.0 * double(size_of(conv.dtype)), height = rows_ + taps_ - 1;
+    const double loads = height * (2 * ceil_div(taps_ / 2 * channels_, 4) + 1);
+    const double taps = taps_ * taps_, widening = conv.dtype == DType::float16 ? 4 : 0;
+    Work work;
+    work.instructions = work.code_instructions =
+        70 + rows_ * (taps * 4 + 28) + loads * (4 + widening) + taps * (1 + widening);
+    work.near_bytes = (loads + rows_ + taps / 2) * vector;
+    work.far_bytes = (height + rows_) * vector;
+    work.round_trips = 2.9 + loads * 0.097;
+    work.registers = 64 + 16 * rows_;
+    return {p, groups_for_tiles(p, threads), work};
+  }
+
+ private:
+  int channels_, taps_, rows_;
+};
+
+}  // namespace
+
+void add_depthwise_picture(Kernels& kernels) {
+#define ADD(name, ...) kernels.push_back(std::make_unique<DepthwisePicture>(#name, __VA_ARGS__));
+  DEPTHWISE_PICTURE_VARIANTS(ADD)
+#undef ADD
+}
+
+}  // namespace mtlconv::gpu

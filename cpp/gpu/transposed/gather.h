@@ -1,0 +1,40 @@
+// What the kernels built on shaders/transposed/gather.h share on the host.
+#pragma once
+
+#include <algorithm>
+
+#include "gpu/convolution/kernel.h"
+
+namespace mtlconv::gpu {
+
+// Taps that reach an average output of a transposed convolution.
+inline double taps_per_output(const Filter& filter) {
+  return double(filter.taps()) / filter.rows.stride / filter.columns.stride;
+}
+
+// A thread that adds `taps` taps of all its inputs to `outputs` vectors of sums, and reads the same
+// inputs as `sharers` neighbours.
+inline Work gather_work(const Convolution& conv, double taps, double outputs, double sharers) {
+  const Filter& filter = conv.filter;
+  const double vector = 4.0 * double(size_of(conv.dtype));
+  const double slices = ceil_div(filter.group_inputs(), 4), products = taps * slices;
+  const double input_loads = (outputs > 1 ? outputs : taps) * slices;
+  const double widening = conv.dtype == DType::float16 ? 4 : 0;
+  Work work;
+  work.instructions = 120 + outputs * (filter.group_outputs() % 4 ? 110 : 35) + taps * 20 +
+                      products * (26 + 4 * widening) + input_loads * (14 + widening);
+  work.near_bytes = input_loads * std::max(128 / sharers, 4.0) + products * 4 * vector;
+  work.far_bytes = (input_loads / sharers + outputs + products / 4) * vector;
+  work.round_trips = 2 + 0.6 * (outputs > 1 ? slices : products);
+  work.registers = 40 + 8 * outputs;
+  return work;
+}
+
+// Makes a tile `size` positions long, counting from the first that is not cropped away.
+inline void tile_positions(Axis& axis, int size) {
+  const PositionRange positions = transposed_positions(axis);
+  axis.first = positions.first;
+  axis.tiles = divisor(ceil_div(positions.count, size));
+}
+
+}  // namespace mtlconv::gpu

@@ -1,0 +1,38 @@
+#include "gpu/transposed/gather.h"
+
+namespace mtlconv::gpu {
+namespace {
+
+class TransposedGeneral : public Kernel {
+ public:
+  TransposedGeneral(const char* variant, int stride)
+      : Kernel("transposed_general", variant), stride_(stride) {}
+
+  bool supports(const Convolution& conv) const override {
+    const Filter& filter = conv.filter;
+    return filter.transposed && (stride_ == 0 || has_plain_stride(filter, stride_));
+  }
+
+  Packing packing(const Convolution&) const override { return Packing::matrices; }
+
+  Launch launch(const Convolution& conv, int threads, int) const override {
+    ConvParams p = common_params(conv);
+    set_blocks(p, conv.filter, 4);
+    Work work = gather_work(conv, taps_per_output(conv.filter), 1, p.group_blocks.value);
+    if (stride_ == 0) work.instructions += 20;
+    return {p, groups_for_tiles(p, threads), work};
+  }
+
+ private:
+  int stride_;
+};
+
+}  // namespace
+
+void add_transposed_general(Kernels& kernels) {
+#define ADD(name, ...) kernels.push_back(std::make_unique<TransposedGeneral>(#name, __VA_ARGS__));
+  TRANSPOSED_GENERAL_VARIANTS(ADD)
+#undef ADD
+}
+
+}  // namespace mtlconv::gpu

@@ -1,0 +1,54 @@
+#include "gpu/transposed/gather.h"
+
+namespace mtlconv::gpu {
+namespace {
+
+class TransposedStaged : public Kernel {
+ public:
+  TransposedStaged(const char* variant, int side)
+      : Kernel("transposed_staged", variant), side_(side) {
+    fixed_threads = side * side;
+    slots = TRANSPOSED_STAGED_PIXELS * TRANSPOSED_STAGED_SLICES;
+  }
+
+  bool supports(const Convolution& conv) const override {
+    const Filter& filter = conv.filter;
+    return filter.transposed && has_headroom(conv) &&
+           int64_t{patch(filter.rows)} * patch(filter.columns) <= TRANSPOSED_STAGED_PIXELS;
+  }
+
+  Packing packing(const Convolution&) const override { return Packing::matrices; }
+
+  Launch launch(const Convolution& conv, int, int) const override {
+    const Filter& filter = conv.filter;
+    ConvParams p = common_params(conv);
+    set_blocks(p, filter, 4);
+    p.rows.tiles = divisor(ceil_div(conv.out_height, side_));
+    p.columns.tiles = divisor(ceil_div(conv.out_width, side_));
+    p.rows.patch = patch(filter.rows);
+    p.columns.patch = patch(filter.columns);
+
+    Work work = gather_work(conv, taps_per_output(filter), 1, 8);
+    const double rounds = ceil_div(filter.group_inputs(), 4 * TRANSPOSED_STAGED_SLICES);
+    work.instructions += rounds * (80 + 25 * taps_per_output(filter));
+    work.near_bytes += 128;
+    work.round_trips += rounds;
+    return {p, groups_for_tiles(p, 1), work};
+  }
+
+ private:
+  // The most inputs that reach `side_` neighbouring outputs.
+  int patch(const Window& window) const { return (side_ + window.span() - 2) / window.stride + 1; }
+
+  int side_;
+};
+
+}  // namespace
+
+void add_transposed_staged(Kernels& kernels) {
+#define ADD(name, ...) kernels.push_back(std::make_unique<TransposedStaged>(#name, __VA_ARGS__));
+  TRANSPOSED_STAGED_VARIANTS(ADD)
+#undef ADD
+}
+
+}  // namespace mtlconv::gpu

@@ -1,0 +1,51 @@
+#include "gpu/transposed/gather.h"
+
+namespace mtlconv::gpu {
+namespace {
+
+class TransposedThin : public Kernel {
+ public:
+  TransposedThin(const char* variant, int stride, int outputs, int rows)
+      : Kernel("transposed_thin", variant), stride_(stride), outputs_(outputs), rows_(rows) {}
+
+  bool supports(const Convolution& conv) const override {
+    const Filter& filter = conv.filter;
+    return filter.transposed && filter.groups == 1 && filter.out_channels == outputs_ &&
+           has_plain_stride(filter, stride_) && has_headroom(conv);
+  }
+
+  Packing packing(const Convolution&) const override { return Packing::thin; }
+
+  Launch launch(const Convolution& conv, int threads, int) const override {
+    ConvParams p = common_params(conv);
+    tile_positions(p.rows, rows_);
+    tile_positions(p.columns, 1);
+
+    const double size = double(size_of(conv.dtype)), run = stride_ * stride_ * outputs_;
+    const double steps = double(packed_shape(Packing::thin, conv.filter).rows) / 4;
+    const double widening = conv.dtype == DType::float16 ? 4 : 0;
+    const double pixel_bytes = 1.3 * line_bytes(conv.filter.in_channels * size);
+    Work work;
+    work.code_instructions = 15 + rows_ * (8 + widening) + run * (rows_ * 4 + 2 + widening);
+    work.instructions = 80 + steps * work.code_instructions + rows_ * run * 18;
+    work.near_bytes = steps * (rows_ * pixel_bytes * (p.aligned_inputs ? 1 : 4) + run * 4) +
+                      rows_ * run * stride_ * outputs_ * size;
+    work.far_bytes = rows_ * (2 * conv.filter.in_channels + run) * size;
+    work.round_trips = 2 + steps * 0.28;
+    work.registers = 32 + rows_ * (run + 4);
+    return {p, groups_for_tiles(p, threads), work};
+  }
+
+ private:
+  int stride_, outputs_, rows_;
+};
+
+}  // namespace
+
+void add_transposed_thin(Kernels& kernels) {
+#define ADD(name, ...) kernels.push_back(std::make_unique<TransposedThin>(#name, __VA_ARGS__));
+  TRANSPOSED_THIN_VARIANTS(ADD)
+#undef ADD
+}
+
+}  // namespace mtlconv::gpu

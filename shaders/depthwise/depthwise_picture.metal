@@ -1,0 +1,56 @@
+// Depthwise convolution of grey and RGB pictures, with a centred window. A row is taken as one run
+// of values, in which the next tap is CHANNELS further on, so all 4 lanes of a vector do work.
+// Weights, bias and slopes are repeated over 4 pixels, after which vectors and pixels line up
+// again.
+#include "convolution/variants.h"
+#include "depthwise/channels.h"
+#include "entry.h"
+
+template <typename T, int CHANNELS, int TAPS, int ROWS>
+METAL_FUNC void depthwise(Buffers<T, T> b, CONSTANT(ConvParams) p, Position at) {
+  constexpr int REACH = TAPS / 2 * CHANNELS;  // In values, to each side.
+  constexpr int SIDE = (REACH + 3) / 4;       // In vectors.
+  constexpr int VECTORS = 2 * SIDE + 1;
+
+  const Pixel tile = tile_at(thread_number(at), p);
+  if (tile.image >= p.batch) return;
+  const uint channel = uint(tile.column) % CHANNELS * 4;
+  const Source<T> taps = channel_taps(b.weights, channel, p);
+  const int row_vectors = int(p.columns.tiles.value);
+
+  const float4 offset = read4(b.channels, channel);
+  float4 sums[ROWS];
+  UNROLL for (int r = 0; r < ROWS; ++r) sums[r] = offset;
+
+  UNROLL for (int step = 0; step < ROWS + TAPS - 1; ++step) {
+    const int row = tile.row * ROWS - p.rows.pad + step;
+    const uint line = input_offset(p, tile.image, row, 0);
+    float values[4 * VECTORS];
+    UNROLL for (int i = 0; i < VECTORS; ++i) {
+      const int place = tile.column - SIDE + i;
+      const float4 loaded = read4_if(inside(row, p.rows.inputs) && inside(place, row_vectors), b.x,
+                                     line + uint(place) * 4);
+      values[4 * i] = loaded.x;
+      values[4 * i + 1] = loaded.y;
+      values[4 * i + 2] = loaded.z;
+      values[4 * i + 3] = loaded.w;
+    }
+    UNROLL for (int r = 0; r < ROWS; ++r) {
+      if (!inside(step - r, TAPS)) continue;
+      UNROLL for (int kx = 0; kx < TAPS; ++kx) {
+        const int i = 4 * SIDE - REACH + kx * CHANNELS;
+        sums[r] = fma(float4(values[i], values[i + 1], values[i + 2], values[i + 3]),
+                      read4(taps, uint((step - r) * TAPS + kx) * TAP_PITCH), sums[r]);
+      }
+    }
+  }
+
+  UNROLL for (int r = 0; r < ROWS; ++r) {
+    const int row = tile.row * ROWS + r;
+    if (row >= p.rows.outputs) continue;
+    store(b, p, output_offset(p, tile.image, row, 0) + uint(tile.column) * 4, channel, sums[r]);
+  }
+}
+
+#define INSTANTIATE(name, ...) BOTH_TYPES(name, depthwise, __VA_ARGS__)
+DEPTHWISE_PICTURE_VARIANTS(INSTANTIATE)

@@ -1,0 +1,102 @@
+// What the CPU back end's tests share: checks, random numbers and fenced arrays.
+#pragma once
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <cmath>
+#include <cstdlib>
+#include <iostream>
+#include <random>
+
+#include "base/half.h"
+#include "runtime/backend.h"
+
+namespace mtlconv::test {
+
+using Index = std::int64_t;
+
+template <typename... Parts>
+void require(bool condition, const Parts&... parts) {
+  if (condition) return;
+  ((std::cerr << "FAILED: ") << ... << parts) << '\n';
+  std::_Exit(1);
+}
+
+class Random {
+ public:
+  explicit Random(unsigned seed) : engine_(seed) {}
+  int between(int low, int high) { return low + int(engine_() % unsigned(high - low + 1)); }
+  bool one_in(int count) { return between(1, count) == 1; }
+  int among(std::initializer_list<int> values) {
+    return values.begin()[between(0, int(values.size()) - 1)];
+  }
+  // From -1 to 1, and exact in `dtype`.
+  float value(DType dtype = DType::float32) {
+    const float x = float(between(-(1 << 20), 1 << 20)) * 0x1p-20f;
+    return dtype == DType::float32 ? x : detail::from_half(detail::to_half(x));
+  }
+
+ private:
+  std::mt19937 engine_;
+};
+
+// An array full of NaN that touches an inaccessible page at one end, so that a stray access faults.
+class Array : public detail::Buffer {
+ public:
+  Array(Index count, DType type, bool fence_end = true)
+      : Buffer(nullptr, count * size_of(type)), size(count), dtype(type) {
+    const std::size_t page = sysconf(_SC_PAGESIZE), inside = detail::round_up(bytes, page);
+    mapped_bytes_ = inside + 2 * page;
+    mapping_ = mmap(nullptr, mapped_bytes_, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    char* const first = static_cast<char*>(mapping_) + page;
+    require(mprotect(first, inside, PROT_READ | PROT_WRITE) == 0, "no memory for an array");
+    std::memset(first, 0xff, inside);
+    host = fence_end ? first + inside - bytes : first;
+  }
+  Array(const Array&) = delete;
+  ~Array() override { munmap(mapping_, mapped_bytes_); }
+
+  float operator[](Index i) const {
+    return dtype == DType::float32 ? static_cast<float*>(host)[i]
+                                   : detail::from_half(static_cast<std::uint16_t*>(host)[i]);
+  }
+  void set(Index i, float value) {
+    if (dtype == DType::float32) {
+      static_cast<float*>(host)[i] = value;
+    } else {
+      static_cast<std::uint16_t*>(host)[i] = detail::to_half(value);
+    }
+  }
+  void fill(Random& random) {
+    for (Index i = 0; i < size; ++i) set(i, random.value(dtype));
+  }
+  bool operator==(const Array& other) const { return !std::memcmp(host, other.host, bytes); }
+
+  const Index size;
+  const DType dtype;
+
+ private:
+  void* mapping_;
+  std::size_t mapped_bytes_;
+};
+
+inline detail::Weights random_weights(const detail::Convolution& conv, Random& random) {
+  const detail::Filter& filter = conv.filter;
+  detail::Weights weights;
+  weights.taps.resize(Index{filter.out_channels} * filter.taps() * filter.group_inputs());
+  weights.bias.resize(filter.out_channels);
+  weights.slopes.resize(filter.has_slopes ? filter.out_channels : 0);
+  for (float& tap : weights.taps) tap = random.value(conv.dtype);
+  for (float& bias : weights.bias) bias = random.value();
+  for (float& slope : weights.slopes) slope = random.value();
+  return weights;
+}
+
+inline auto prepare(const detail::Convolution& conv, const detail::Weights& weights,
+                    const detail::Candidate& candidate) {
+  detail::Backend& backend = *cpu::backend();
+  return backend.prepare(conv, candidate, backend.pack(conv, weights, candidate));
+}
+
+}  // namespace mtlconv::test
