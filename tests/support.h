@@ -1,6 +1,7 @@
-// What the CPU back end's tests share: checks, random numbers and fenced arrays.
+// What the C++ tests share: checks, random numbers and fenced arrays.
 #pragma once
 
+#include <mtlconv/settings.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -9,11 +10,13 @@
 #include <iostream>
 #include <random>
 
-#include "base/half.h"
-#include "runtime/backend.h"
+#include "base/elements.h"
+#include "cpu/backend.h"
+#include "runtime/planner.h"
 
 namespace mtlconv::test {
 
+using namespace detail;
 using Index = std::int64_t;
 
 template <typename... Parts>
@@ -34,7 +37,7 @@ class Random {
   // From -1 to 1, and exact in `dtype`.
   float value(DType dtype = DType::float32) {
     const float x = float(between(-(1 << 20), 1 << 20)) * 0x1p-20f;
-    return dtype == DType::float32 ? x : detail::from_half(detail::to_half(x));
+    return rounded(x, dtype);
   }
 
  private:
@@ -57,17 +60,8 @@ class Array : public detail::Buffer {
   Array(const Array&) = delete;
   ~Array() override { munmap(mapping_, mapped_bytes_); }
 
-  float operator[](Index i) const {
-    return dtype == DType::float32 ? static_cast<float*>(host)[i]
-                                   : detail::from_half(static_cast<std::uint16_t*>(host)[i]);
-  }
-  void set(Index i, float value) {
-    if (dtype == DType::float32) {
-      static_cast<float*>(host)[i] = value;
-    } else {
-      static_cast<std::uint16_t*>(host)[i] = detail::to_half(value);
-    }
-  }
+  float operator[](Index i) const { return element(host, dtype, i); }
+  void set(Index i, float value) { set_element(host, dtype, i, value); }
   void fill(Random& random) {
     for (Index i = 0; i < size; ++i) set(i, random.value(dtype));
   }
@@ -81,22 +75,29 @@ class Array : public detail::Buffer {
   std::size_t mapped_bytes_;
 };
 
-inline detail::Weights random_weights(const detail::Convolution& conv, Random& random) {
+inline Constants random_weights(const detail::Convolution& conv, Random& random) {
   const detail::Filter& filter = conv.filter;
-  detail::Weights weights;
-  weights.taps.resize(Index{filter.out_channels} * filter.taps() * filter.group_inputs());
-  weights.bias.resize(filter.out_channels);
-  weights.slopes.resize(filter.has_slopes ? filter.out_channels : 0);
-  for (float& tap : weights.taps) tap = random.value(conv.dtype);
-  for (float& bias : weights.bias) bias = random.value();
-  for (float& slope : weights.slopes) slope = random.value();
+  Constants weights(3);
+  weights[kTaps].resize(Index{filter.out_channels} * filter.taps() * filter.group_inputs());
+  weights[kBias].resize(filter.out_channels);
+  weights[kSlopes].resize(filter.has_slopes ? filter.out_channels : 0);
+  for (float& tap : weights[kTaps]) tap = random.value(conv.dtype);
+  for (float& bias : weights[kBias]) bias = random.value();
+  for (float& slope : weights[kSlopes]) slope = random.value();
   return weights;
 }
 
-inline auto prepare(const detail::Convolution& conv, const detail::Weights& weights,
-                    const detail::Candidate& candidate) {
-  detail::Backend& backend = *cpu::backend();
-  return backend.prepare(conv, candidate, backend.pack(conv, weights, candidate));
-}
+// An op made ready to run on the CPU.
+struct Prepared {
+  Prepared(const Operation& op, const Constants& constants, const Choice& choice)
+      : program(compile(host, host, op, choice,
+                        choice.kernel->pack(*as_seen(op, choice), constants, choice, host))) {}
+  void run(const Buffer& x, const Buffer* residual, Buffer& y) const {
+    host.encode(program, {&x, residual}, y);
+  }
+
+  Backend& host = *cpu::backend();
+  const Program program;
+};
 
 }  // namespace mtlconv::test

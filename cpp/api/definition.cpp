@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "base/half.h"
+#include "base/elements.h"
 #include "base/report.h"
 #include "base/shapes.h"
 
@@ -105,23 +105,6 @@ Magnitudes magnitudes_of(const std::vector<float>& values) {
   return {bit_cast<float>(largest_finite), largest < kInfinity};
 }
 
-Smooth smooth_part(Kind kind) {
-  switch (kind) {
-    case Kind::sigmoid:
-      return Smooth::sigmoid;
-    case Kind::tanh:
-      return Smooth::tanh;
-    case Kind::silu:
-      return Smooth::silu;
-    case Kind::hardswish:
-      return Smooth::hardswish;
-    case Kind::gelu:
-      return Smooth::gelu;
-    default:
-      return Smooth::none;
-  }
-}
-
 }  // namespace
 
 WeightsFormat Definition::check(Op op, const Shape& weights, const Options& options,
@@ -164,21 +147,16 @@ Definition::Definition(Op layer_op, const ArrayView& weights, const std::optiona
   filter_.columns = make_window(format_.columns, options.stride.columns, options.dilation.columns);
   filter_.padding_mode = options.padding_mode;
   filter_.precision = options.precision;
-  filter_.has_slopes = activation.kind == Kind::leaky_relu || activation.kind == Kind::prelu;
-  filter_.smooth = smooth_part(activation.kind);
-  if (activation.kind == Kind::clamp) {
-    filter_.low = activation.low;
-    filter_.high = activation.high;
-  }
+  filter_.set_activation(activation);
 
-  weights_.taps = gather_taps(weights, format_);
-  weights_.bias = bias ? to_floats(*bias) : std::vector<float>(filter_.out_channels);
-  if (filter_.has_slopes) weights_.slopes = activation.slopes;
+  weights_[kTaps] = gather_taps(weights, format_);
+  weights_[kBias] = bias ? to_floats(*bias) : std::vector<float>(filter_.out_channels);
+  if (filter_.has_slopes) weights_[kSlopes] = activation.slopes;
   if (activation.kind == Kind::leaky_relu) {
-    weights_.slopes.assign(filter_.out_channels, activation.slopes[0]);
+    weights_[kSlopes].assign(filter_.out_channels, activation.slopes[0]);
   }
 
-  const Magnitudes magnitudes = magnitudes_of(weights_.taps);
+  const Magnitudes magnitudes = magnitudes_of(weights_[kTaps]);
   largest_tap_ = magnitudes.largest_finite;
   if (options.dtype) check_range(*options.dtype);
   if (!magnitudes.all_finite) {
@@ -200,7 +178,7 @@ void Definition::check_range(DType dtype) const {
   const auto spoiled = [&](float tap) {
     return std::abs(from_half(to_half(tap)) - tap) > noticeable;
   };
-  if (std::any_of(weights_.taps.begin(), weights_.taps.end(), spoiled)) {
+  if (std::any_of(weights_[kTaps].begin(), weights_[kTaps].end(), spoiled)) {
     warn(join(name_of(op), ": w underflows float16: its largest magnitude, ", largest_tap_,
               ", becomes ", from_half(to_half(largest_tap_)), ". Scale it up, or use float32"));
   }
@@ -217,26 +195,34 @@ void Definition::check_channels(const Shape& input, int64_t channels) const {
       suggest_options(op, weights_shape, options, {has_bias_ ? &bias : nullptr, &input}));
 }
 
-Convolution Definition::conv(const Shape& input, DType dtype) const {
+Convolution Definition::convolution(const Shape& input, DType dtype) const {
   const Images images = as_images(name_of(op), "x", input, options.layout);
+  Convolution conv;
+  conv.dtype = dtype;
+  conv.filter = filter_for(input, images);
+  conv.set_input(images, options.padding, options.output_padding, name_of(op), options.layout);
+  return conv;
+}
+
+Filter Definition::filter_for(const Shape& input, const Images& images) const {
   if (!format_.for_any_channels) {
     check_channels(input, images.channels);
-    return make_problem(op, filter_, options, images, dtype);
+    return filter_;
   }
   const int64_t outputs = images.channels * options.multiplier;
   if (outputs > (kElementLimit - 1) / filter_.taps()) {
     refuse(name_of(op), "w of shape ", weights_shape, " for ", outputs,
            " output channels is past the limit of under 2^31 weights");
   }
-  if (has_bias_ && int64_t(weights_.bias.size()) != outputs) {
-    refuse(name_of(op), "b has shape (", weights_.bias.size(), ",), but x of shape ", input,
+  if (has_bias_ && int64_t(weights_[kBias].size()) != outputs) {
+    refuse(name_of(op), "b has shape (", weights_[kBias].size(), ",), but x of shape ", input,
            " with multiplier=", options.multiplier, " gives ", outputs, " output channels");
   }
   check_slopes(op, options.activation, outputs);
   Filter filter = filter_;
   filter.in_channels = filter.groups = int(images.channels);
   filter.out_channels = int(outputs);
-  return make_problem(op, filter, options, images, dtype);
+  return filter;
 }
 
 Shape Definition::output_shape(const Convolution& conv, std::size_t input_rank) const {
@@ -244,19 +230,20 @@ Shape Definition::output_shape(const Convolution& conv, std::size_t input_rank) 
                   input_rank, options.layout);
 }
 
-const Weights& Definition::weights(const Convolution& conv, Weights& storage) const {
+const Constants& Definition::weights(const Convolution& conv, Constants& storage) const {
   if (conv.dtype == DType::float32 && !format_.for_any_channels) return weights_;
   storage = weights_;
   if (conv.dtype == DType::float16) {
     check_range(conv.dtype);
-    for (float& tap : storage.taps) tap = from_half(to_half(tap));
+    for (float& tap : storage[kTaps]) tap = rounded(tap, conv.dtype);
   }
   if (format_.for_any_channels) {
-    const std::size_t outputs = conv.filter.out_channels, taps = storage.taps.size();
-    storage.taps.resize(outputs * taps);
-    for (std::size_t i = taps; i < outputs * taps; ++i) storage.taps[i] = storage.taps[i - taps];
-    storage.bias.resize(outputs);
-    if (filter_.has_slopes) storage.slopes.resize(outputs, weights_.slopes[0]);
+    const std::size_t outputs = conv.filter.out_channels, taps = storage[kTaps].size();
+    storage[kTaps].resize(outputs * taps);
+    for (std::size_t i = taps; i < outputs * taps; ++i)
+      storage[kTaps][i] = storage[kTaps][i - taps];
+    storage[kBias].resize(outputs);
+    if (filter_.has_slopes) storage[kSlopes].resize(outputs, weights_[kSlopes][0]);
   }
   return storage;
 }

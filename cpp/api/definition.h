@@ -4,6 +4,7 @@
 #include <atomic>
 
 #include "api/weights_format.h"
+#include "ops/convolution.h"
 
 namespace mtlconv::detail {
 
@@ -17,29 +18,32 @@ class Definition {
                              Companions companions);
 
   // Refuses an input that does not fit.
-  Convolution conv(const Shape& input, DType dtype) const;
+  Convolution convolution(const Shape& input, DType dtype) const;
   Shape output_shape(const Convolution& conv, std::size_t input_rank) const;
 
   // Refuses weights that overflow `dtype`, and warns, once, if they all but vanish in it.
   void check_range(DType dtype) const;
 
   // The values for `conv`: the layer's own, or a rounded or repeated copy left in `storage`.
-  const Weights& weights(const Convolution& conv, Weights& storage) const;
+  const Constants& weights(const Convolution& conv, Constants& storage) const;
 
-  std::vector<float> given_weights() const { return scatter_taps(weights_.taps, format_); }
-  std::vector<float> given_bias() const { return has_bias_ ? weights_.bias : std::vector<float>(); }
+  std::vector<float> given_weights() const { return scatter_taps(weights_[kTaps], format_); }
+  std::vector<float> given_bias() const {
+    return has_bias_ ? weights_[kBias] : std::vector<float>();
+  }
 
   const Op op;
   const Options options;
   const Shape weights_shape;
 
  private:
+  Filter filter_for(const Shape& input, const Images& images) const;
   void check_channels(const Shape& input, std::int64_t channels) const;
 
   const WeightsFormat format_;
   const bool has_bias_;
   Filter filter_;
-  Weights weights_;
+  Constants weights_ = Constants(3);
   float largest_tap_ = 0;  // The largest finite magnitude.
   mutable std::atomic<bool> warned_of_underflow_{false};
 };

@@ -1,6 +1,4 @@
 // Finds and opens devices. A GPU API is touched only once a device of it may be wanted.
-#include "api/device.h"
-
 #include <atomic>
 #include <charconv>
 #include <cstdlib>
@@ -10,8 +8,9 @@
 #include <thread>
 #include <utility>
 
-#include "base/report.h"
+#include "api/access.h"
 #include "gpu/backend.h"
+#include "ops/convolution.h"
 
 namespace mtlconv {
 namespace {
@@ -160,9 +159,16 @@ Device::Device(const std::string& name) : backend_(open_by_name(name, "device"))
 
 const std::string& Device::name() const { return backend_->name; }
 detail::Info Device::info() const { return backend_->info(); }
-std::vector<std::string> Device::kernels() const { return backend_->kernels(); }
 void Device::synchronize() const { backend_->synchronize(); }
 double Device::time(const std::function<void()>& enqueue) const { return backend_->time(enqueue); }
+
+std::vector<std::string> Device::kernels() const {
+  std::vector<std::string> names;
+  for (const auto& kernel : backend_->kernels) {
+    if (kernel->kind == typeid(detail::Convolution)) detail::add_once(names, kernel->name);
+  }
+  return names;
+}
 
 std::vector<std::string> devices() {
   std::vector<std::string> names;

@@ -1,10 +1,8 @@
-// Takes a call's arrays to a route: choosing the device, converting types and layouts, copying.
+// Takes a call's arrays to a route: checking them, choosing the device, copying.
 #include <mtlconv/layer.h>
 
-#include "api/device.h"
 #include "api/routes.h"
-#include "base/report.h"
-#include "base/shapes.h"
+#include "runtime/planner.h"
 
 namespace mtlconv {
 
@@ -19,67 +17,31 @@ class detail::LayerState {
 namespace {
 
 using namespace detail;
-using Order = Conversion::Order;
-
-struct Operand {
-  const Buffer* buffer = nullptr;
-  DType dtype = DType::float32;
-};
 
 std::size_t bytes_of(const Shape& shape, DType dtype) {
   return element_count(shape) * size_of(dtype);
 }
 
-// The pass that takes an array in the caller's layout and type to the kernels', if it needs one.
-std::optional<Conversion> inbound(const Route& route, Layout layout, std::int64_t pixels,
-                                  std::int64_t channels, DType given) {
-  const Convolution& conv = route.conv;
-  if (layout == Layout::nchw && pixels > 1 && channels > 1) {
-    return {{conv.batch, pixels, channels, Order::nchw, Order::nhwc, given, conv.dtype}};
-  }
-  if (given == conv.dtype) return {};
-  return {{1, 1, conv.batch * pixels * channels, Order::nhwc, Order::nhwc, given, conv.dtype}};
+template <typename Array, typename Type>
+Call call_of(const Definition& layer, const Array& x, const Array* residual, Type type) {
+  const DType given = std::invoke(type, x);
+  return {layer.options.dtype.value_or(given), given,
+          residual ? std::optional(std::invoke(type, *residual)) : std::nullopt};
 }
 
-void execute(const Definition& layer, const Route& route, Operand x, Operand residual, Buffer& y) {
+void execute(Encoder& encoder, LayerState& state, const Route& route, const Buffer& x,
+             const Buffer* residual, Buffer& y) {
   if (y.bytes == 0) return;
-  Backend& backend = Access::backend(route.device);
-  const Convolution& conv = route.conv;
-  const DType dtype = conv.dtype;
-  const auto overlaps_input = [&] {
-    return y.overlaps(*x.buffer) || (residual.buffer && y.overlaps(*residual.buffer));
-  };
-  if (overlaps_input() && backend.encodes_externally()) {
-    refuse(name_of(layer.op), "out overlaps an input, which encoding does not allow");
+  if (!y.overlaps(x) && !(residual && y.overlaps(*residual))) {
+    return encoder.encode(route.program, {&x, residual}, y);
   }
-
-  const auto bring = [&](Operand& operand, std::int64_t pixels, std::int64_t channels) {
-    std::shared_ptr<Buffer> converted;
-    if (!operand.buffer) return converted;
-    if (const auto pass = inbound(route, layer.options.layout, pixels, channels, operand.dtype)) {
-      converted = backend.allocate(conv.batch * pixels * channels * size_of(dtype));
-      backend.convert(*pass, *operand.buffer, *converted);
-      operand.buffer = converted.get();
-    }
-    return converted;
-  };
-  const std::int64_t pixels = std::int64_t{conv.out_height} * conv.out_width;
-  const std::int64_t channels = conv.filter.out_channels;
-  const auto converted_x =
-      bring(x, std::int64_t{conv.in_height} * conv.in_width, conv.filter.in_channels);
-  const auto converted_residual = bring(residual, pixels, channels);
-
-  auto outbound = inbound(route, layer.options.layout, pixels, channels, dtype);
-  if (outbound) {
-    std::swap(outbound->from, outbound->to);
-  } else if (overlaps_input()) {
-    outbound = {1, 1, conv.batch * pixels * channels, Order::nhwc, Order::nhwc, dtype, dtype};
-  } else {
-    return route.executable->run(*x.buffer, residual.buffer, y);
+  if (!encoder.may_wait()) {
+    refuse(name_of(state.definition.op), "out overlaps an input, which encoding does not allow");
   }
-  const auto result = backend.allocate(y.bytes);
-  route.executable->run(*x.buffer, residual.buffer, *result);
-  backend.convert(*outbound, *result, y);
+  Call call = route.call;
+  call.overlaps = true;
+  encoder.encode(state.routes.find(encoder, route.device, route.input, call)->program,
+                 {&x, residual}, y);
 }
 
 void check_result_shape(const Definition& layer, const Route& route, const char* argument,
@@ -103,32 +65,37 @@ void check_device(const Definition& layer, const char* argument, const Tensor& t
          " is on ", device.name(), "; devices cannot be mixed");
 }
 
-std::shared_ptr<const Route> route_for(LayerState& state, const Tensor& x, const Tensor* residual) {
+std::shared_ptr<const Route> route_for(Encoder& encoder, LayerState& state, const Tensor& x,
+                                       const Tensor* residual) {
   const Definition& layer = state.definition;
   if (layer.options.device) check_device(layer, "x", x, "the layer", *layer.options.device);
   if (residual) check_device(layer, "residual", *residual, "x", x.device());
-  auto route = state.routes.find(x.device(), x.shape(), layer.options.dtype.value_or(x.dtype()));
+  auto route = state.routes.find(encoder, x.device(), x.shape(),
+                                 call_of(layer, x, residual, &Tensor::dtype));
   if (residual) check_result_shape(layer, *route, "residual", residual->shape());
   return route;
 }
 
 // Only a device that nobody named is ever swapped for the CPU.
-std::shared_ptr<const Route> route_for(LayerState& state, const Shape& input, DType dtype) {
-  const std::optional<Device>& named = state.definition.options.device;
-  if (named) return state.routes.find(*named, input, dtype);
+template <typename Find>
+std::shared_ptr<const Route> on_own_device(const Definition& layer, Find find) {
+  if (layer.options.device) return find(*layer.options.device);
   try {
-    return state.routes.find(Device(), input, dtype);
+    return find(Device());
   } catch (const NoUsableKernel& error) {
     if (device_from_environment()) throw;
     warn(join(error.what(), "; the CPU runs instead"));
-    return state.routes.find(cpu_device(), input, dtype);
+    return find(cpu_device());
   }
 }
 
 std::shared_ptr<const Route> route_for(LayerState& state, const ArrayView& x,
                                        const ArrayView* residual) {
   const Definition& layer = state.definition;
-  auto route = route_for(state, x.shape, layer.options.dtype.value_or(x.dtype));
+  auto route = on_own_device(layer, [&](const Device& device) {
+    return state.routes.find(Access::backend(device), device, x.shape,
+                             call_of(layer, x, residual, &ArrayView::dtype));
+  });
   check_address(name_of(layer.op), "x", x);
   if (residual) {
     check_result_shape(layer, *route, "residual", residual->shape);
@@ -137,32 +104,22 @@ std::shared_ptr<const Route> route_for(LayerState& state, const ArrayView& x,
   return route;
 }
 
-Operand operand(const Tensor* tensor) {
-  return tensor ? Operand{Access::buffer(*tensor).get(), tensor->dtype()} : Operand{};
+const Buffer* buffer_of(const Tensor* tensor) {
+  return tensor ? Access::buffer(*tensor).get() : nullptr;
 }
 
-// A caller's array where the device can read it: in place on the CPU, else as a copy.
-class HostOperand {
- public:
-  HostOperand(Backend& backend, const ArrayView* array)
-      : in_place_(array ? const_cast<void*>(array->data) : nullptr,
-                  array ? bytes_of(array->shape, array->dtype) : 0) {
-    if (!array) return;
-    if (&backend != cpu::backend().get()) copy_ = backend.upload(array->data, in_place_.bytes);
-    operand = {copy_ ? copy_.get() : &in_place_, array->dtype};
-  }
-  Operand operand;
-
- private:
-  Buffer in_place_;
-  std::shared_ptr<Buffer> copy_;
-};
-
-void execute(const Definition& layer, const Route& route, const ArrayView& x,
-             const ArrayView* residual, Buffer& y) {
+// The host reads a caller's arrays in place, and any other device gets copies.
+void execute(LayerState& state, const Route& route, const ArrayView& x, const ArrayView* residual,
+             Buffer& y) {
   Backend& backend = Access::backend(route.device);
-  execute(layer, route, HostOperand(backend, &x).operand, HostOperand(backend, residual).operand,
-          y);
+  const auto wrap = [](const ArrayView& array) {
+    return Buffer(const_cast<void*>(array.data), bytes_of(array.shape, array.dtype));
+  };
+  const Buffer input = wrap(x), addend = residual ? wrap(*residual) : input;
+  if (backend.is_host)
+    return execute(backend, state, route, input, residual ? &addend : nullptr, y);
+  const auto copy = residual ? backend.upload(addend.host, addend.bytes) : nullptr;
+  execute(backend, state, route, *backend.upload(input.host, input.bytes), copy.get(), y);
 }
 
 DType dtype_or_default(const Options& options, std::optional<DType> dtype) {
@@ -174,16 +131,21 @@ Device device_or_default(const Options& options, const std::optional<Device>& de
 }
 
 Plan plan_of(const Route& route) {
-  const Candidate& chosen = route.candidate;
-  return {std::string(chosen.kernel),
-          route.device.name(),
-          chosen.threads,
-          chosen.splits,
-          route.tuned,
-          chosen.seconds};
+  const Choice& choice = route.choice;
+  return {choice.kernel->name, route.device.name(), choice.threads,
+          choice.splits,       route.tuned,         choice.seconds};
 }
 
 }  // namespace
+
+void detail::run(Encoder& encoder, const Layer& layer, const Tensor& x, Tensor& out,
+                 const Tensor* residual) {
+  LayerState& state = Access::state(layer);
+  check_device(state.definition, "out", out, "x", x.device());
+  const auto route = route_for(encoder, state, x, residual);
+  check_out(state.definition, *route, out.shape(), out.dtype());
+  execute(encoder, state, *route, *buffer_of(&x), buffer_of(residual), *Access::buffer(out));
+}
 
 Layer::Layer(Op op, const ArrayView& weights, const std::optional<ArrayView>& bias, Options options)
     : state_(std::make_shared<LayerState>(op, weights, bias, std::move(options))) {}
@@ -194,26 +156,22 @@ void Layer::check(Op op, const Shape& weights, const std::optional<Shape>& bias,
 }
 
 Tensor Layer::operator()(const Tensor& x, const Tensor* residual) const {
-  const auto route = route_for(*state_, x, residual);
-  const DType dtype = route->conv.dtype;
-  auto y = Access::backend(route->device).allocate(bytes_of(route->output, dtype));
-  execute(state_->definition, *route, operand(&x), operand(residual), *y);
-  return Access::tensor(std::move(y), route->output, dtype, route->device);
+  Backend& backend = Access::backend(x.device());
+  const auto route = route_for(backend, *state_, x, residual);
+  auto y = backend.allocate(bytes_of(route->output, route->conv.dtype));
+  execute(backend, *state_, *route, *buffer_of(&x), buffer_of(residual), *y);
+  return Access::tensor(std::move(y), route->output, route->conv.dtype, route->device);
 }
 
 void Layer::run(const Tensor& x, Tensor& out, const Tensor* residual) const {
-  const Definition& layer = state_->definition;
-  check_device(layer, "out", out, "x", x.device());
-  const auto route = route_for(*state_, x, residual);
-  check_out(layer, *route, out.shape(), out.dtype());
-  execute(layer, *route, operand(&x), operand(residual), *Access::buffer(out));
+  detail::run(Access::backend(x.device()), *this, x, out, residual);
 }
 
 HostArray Layer::operator()(const ArrayView& x, const ArrayView* residual) const {
   const auto route = route_for(*state_, x, residual);
   Backend& backend = Access::backend(route->device);
   auto y = backend.allocate(bytes_of(route->output, route->conv.dtype));
-  execute(state_->definition, *route, x, residual, *y);
+  execute(*state_, *route, x, residual, *y);
   if (y->host) {
     backend.wait(*y);
   } else {
@@ -231,15 +189,15 @@ void Layer::run(const ArrayView& x, const MutableArrayView& out, const ArrayView
   check_address(name_of(layer.op), "out", out);
   Backend& backend = Access::backend(route->device);
   Buffer in_place(out.data, bytes_of(out.shape, out.dtype));
-  if (&backend == cpu::backend().get()) return execute(layer, *route, x, residual, in_place);
+  if (backend.is_host) return execute(*state_, *route, x, residual, in_place);
   const auto y = backend.allocate(in_place.bytes);
-  execute(layer, *route, x, residual, *y);
+  execute(*state_, *route, x, residual, *y);
   backend.download(*y, out.data);
 }
 
 Shape Layer::output_shape(const Shape& input) const {
   const Definition& layer = state_->definition;
-  return layer.output_shape(layer.conv(input, DType::float32), input.size());
+  return layer.output_shape(layer.convolution(input, DType::float32), input.size());
 }
 
 std::vector<std::string> Layer::kernels(const Shape& input, std::optional<DType> dtype,
@@ -250,9 +208,10 @@ std::vector<std::string> Layer::kernels(const Shape& input, std::optional<DType>
 
 Plan Layer::plan(const Shape& input, std::optional<DType> dtype,
                  const std::optional<Device>& device) const {
-  const DType type = dtype_or_default(options(), dtype);
-  return plan_of(
-      *(device ? state_->routes.find(*device, input, type) : route_for(*state_, input, type)));
+  const auto on = [&](const Device& chosen) {
+    return state_->routes.plan(chosen, input, dtype_or_default(options(), dtype));
+  };
+  return plan_of(*(device ? on(*device) : on_own_device(state_->definition, on)));
 }
 
 Plan Layer::tune(const Shape& input, std::optional<DType> dtype,

@@ -1,7 +1,8 @@
 // <mtlconv/metal.h>.
 #include <mtlconv/metal.h>
 
-#include "base/report.h"
+#include "api/access.h"
+#include "gpu/backend.h"
 #include "gpu/external.h"
 #include "metal/driver.h"
 #include "metal/objects.h"
@@ -17,10 +18,10 @@ void require_metal(const char* op, const Device& device) {
   }
 }
 
-// Sends the dispatches that `work` makes on `device` to `encoder`.
+// Calls `work` with the application's encoder as one for `device`.
 template <typename Work>
-void redirect(const char* op, id<MTLComputeCommandEncoder> encoder, const Device& device,
-              Work work) {
+void with_encoder(const char* op, id<MTLComputeCommandEncoder> encoder, const Device& device,
+                  Work work) {
   if (!encoder) refuse(op, "the encoder is nil");
   require_metal(op, device);
   with_pool([&] {
@@ -29,12 +30,13 @@ void redirect(const char* op, id<MTLComputeCommandEncoder> encoder, const Device
       if (encoder.dispatchType != MTLDispatchTypeConcurrent) return;
       [encoder memoryBarrierWithScope:MTLBarrierScopeBuffers];
     };
-    const gpu::ExternalEncoding encoding(device, [&](const gpu::Dispatch& dispatch) {
+    auto& queue = static_cast<gpu::Queue&>(detail::Access::backend(device));
+    gpu::ExternalEncoder external(queue, [&](const gpu::Dispatch& dispatch) {
       if (!can_encode(encoder, dispatch)) refuse(op, "the encoder is not on the tensors' GPU");
       keep_order();
       encode_dispatch(encoder, dispatch);
     });
-    work();
+    work(external);
     keep_order();
   });
 }
@@ -43,7 +45,7 @@ void redirect(const char* op, id<MTLComputeCommandEncoder> encoder, const Device
 
 Device adopt_device(id<MTLDevice> device) {
   if (!device) refuse("adopt_device", "the device is nil");
-  return gpu::make_device("metal", make_driver(device));
+  return detail::Access::device(std::make_shared<gpu::GpuBackend>("metal", make_driver(device)));
 }
 
 Tensor wrap(id<MTLBuffer> buffer, std::size_t byte_offset, Shape shape, DType dtype,
@@ -54,15 +56,18 @@ Tensor wrap(id<MTLBuffer> buffer, std::size_t byte_offset, Shape shape, DType dt
 
 void encode(id<MTLComputeCommandEncoder> encoder, const Layer& layer, const Tensor& x, Tensor& y,
             const Tensor* residual) {
-  redirect("encode", encoder, x.device(), [&] { layer.run(x, y, residual); });
+  with_encoder("encode", encoder, x.device(),
+               [&](auto& to) { detail::run(to, layer, x, y, residual); });
 }
 
 void encode_to_slices(id<MTLComputeCommandEncoder> encoder, const Tensor& x, Tensor& slices) {
-  redirect("encode_to_slices", encoder, x.device(), [&] { to_slices(x, slices); });
+  with_encoder("encode_to_slices", encoder, x.device(),
+               [&](auto& to) { detail::to_slices(to, x, slices); });
 }
 
 void encode_from_slices(id<MTLComputeCommandEncoder> encoder, const Tensor& slices, Tensor& x) {
-  redirect("encode_from_slices", encoder, slices.device(), [&] { from_slices(slices, x); });
+  with_encoder("encode_from_slices", encoder, slices.device(),
+               [&](auto& to) { detail::from_slices(to, slices, x); });
 }
 
 }  // namespace mtlconv::metal

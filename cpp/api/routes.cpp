@@ -5,7 +5,8 @@
 #include <algorithm>
 #include <atomic>
 
-#include "base/report.h"
+#include "ops/conversion.h"
+#include "runtime/planner.h"
 #include "runtime/tuner.h"
 
 namespace mtlconv::detail {
@@ -38,17 +39,17 @@ void on_every_stripe() {
                    on_every_stripe<&std::mutex::unlock>);
 
 bool serves(const Route& route, const Device& device, const Shape& input, DType dtype) {
-  return route.conv.dtype == dtype && route.device == device && route.input == input;
+  return route.call.dtype == dtype && route.device == device && route.input == input;
 }
 
 bool same_weights(const Route& a, const Route& b) {
   return a.device == b.device && a.conv.dtype == b.conv.dtype &&
          a.conv.filter.in_channels == b.conv.filter.in_channels &&
-         a.candidate.packing == b.candidate.packing;
+         a.choice.packing == b.choice.packing;
 }
 
-void add_once(std::vector<std::string>& names, std::string_view name) {
-  if (std::find(names.begin(), names.end(), name) == names.end()) names.emplace_back(name);
+bool same_launch(const Choice& a, const Choice& b) {
+  return a.kernel == b.kernel && a.threads == b.threads && a.splits == b.splits;
 }
 
 }  // namespace
@@ -56,24 +57,25 @@ void add_once(std::vector<std::string>& names, std::string_view name) {
 Routes::Routes(const Definition& definition)
     : definition_(definition), mutex_(stripes()[next_stripe++ % kStripeCount].mutex) {}
 
-Route Routes::outline(const Device& device, const Shape& input, DType dtype) const {
-  Convolution conv = definition_.conv(input, dtype);
+Route Routes::outline(const Device& device, const Shape& input, const Call& call) const {
+  Convolution conv = definition_.convolution(input, call.dtype);
   Shape output = definition_.output_shape(conv, input.size());
   conv.batch = std::max<std::int64_t>(conv.batch, 1);  // An empty batch still has a plan.
-  return {device, input, std::move(output), conv};
+  conv.has_residual = call.residual.has_value();
+  return {device, input, std::move(output), call, conv};
 }
 
-std::vector<Candidate> Routes::permitted_candidates(const Route& route) const {
-  std::vector<Candidate> all = Access::backend(route.device).candidates(route.conv);
+Choices Routes::permitted_choices(const Route& route) const {
+  Choices all = rank(Access::backend(route.device), route.conv);
   const std::string& forced = definition_.options.kernel;
   if (forced.empty()) return all;
-  std::vector<Candidate> permitted;
+  Choices permitted;
   std::copy_if(all.begin(), all.end(), std::back_inserter(permitted),
-               [&](const Candidate& candidate) { return candidate.kernel == forced; });
+               [&](const Choice& choice) { return choice.kernel->name == forced; });
   if (!permitted.empty()) return permitted;
 
   std::vector<std::string> names;
-  for (const Candidate& candidate : all) add_once(names, candidate.kernel);
+  for (const Choice& choice : all) add_once(names, choice.kernel->name);
   std::string list;
   for (const std::string& name : names) list += (list.empty() ? "" : ", ") + name;
   const bool strict = definition_.options.precision == Precision::strict;
@@ -82,25 +84,59 @@ std::vector<Candidate> Routes::permitted_candidates(const Route& route) const {
          strict ? " with precision='strict'" : "", "; it must be one of ", list);
 }
 
-Candidate Routes::first_usable(const Route& route) const {
+void Routes::choose(Encoder& encoder, Route& route) const {
+  Choices choices = permitted_choices(route);
+  std::unique_lock lock(mutex_);
+  const auto tuned = std::find_if(routes_.begin(), routes_.end(), [&](const auto& other) {
+    return other->tuned && serves(*other, route.device, route.input, route.call.dtype);
+  });
+  const bool was_tuned = tuned != routes_.end();
+  if (was_tuned) choices.insert(choices.begin(), (*tuned)->choice);
+  lock.unlock();
+  route.choice = first_usable(Access::backend(route.device), encoder, route.conv, choices,
+                              name_of(definition_.op), !definition_.options.kernel.empty());
+  route.tuned = was_tuned && same_launch(route.choice, choices.front());
+}
+
+Program Routes::with_conversions(Encoder& encoder, const Route& route) const {
+  using Order = Conversion::Order;
   Backend& backend = Access::backend(route.device);
-  const bool forced = !definition_.options.kernel.empty();
-  std::optional<std::string> obstacle;
-  for (const Candidate& candidate : permitted_candidates(route)) {
-    obstacle = backend.obstacle(route.conv, candidate, !forced);
-    if (!obstacle) return candidate;
-  }
-  const std::string message =
-      join(name_of(definition_.op), forced ? ": the forced kernel is not" : ": no kernel is",
-           " usable on ", backend.name, ": ", obstacle.value_or("none fits the device's limits"));
-  if (forced) throw DeviceError(message);
-  throw NoUsableKernel(message);
+  const Convolution& conv = route.conv;
+  const Images x = {conv.batch, conv.in_height, conv.in_width, conv.filter.in_channels};
+  const Images y = {conv.batch, conv.out_height, conv.out_width, conv.filter.out_channels};
+  const auto elements = [](const Images& a) { return a.batch * a.height * a.width * a.channels; };
+  const auto is_planar = [&](const Images& a) {
+    return definition_.options.layout == Layout::nchw && a.height * a.width > 1 && a.channels > 1;
+  };
+
+  Program program;
+  const auto convert = [&](const Conversion& pass, const Binding& from, const Binding& to) {
+    program.append(detail::plan(backend, encoder, pass, name_of(definition_.op)), {from}, to);
+  };
+  const auto bring = [&](int index, const Images& images, DType given) {
+    if (given == conv.dtype && !is_planar(images)) return Binding::input(index);
+    const Binding converted = program.add_scratch(elements(images) * size_of(conv.dtype));
+    convert(is_planar(images) ? Conversion(images, Order::nchw, Order::nhwc, given, conv.dtype)
+                              : Conversion(elements(images), given, conv.dtype),
+            Binding::input(index), converted);
+    return converted;
+  };
+  const std::array<Binding, kMostInputs> inputs = {
+      bring(0, x, route.call.x), conv.has_residual ? bring(1, y, *route.call.residual) : Binding()};
+  const bool is_direct = !is_planar(y) && !route.call.overlaps;
+  const Binding result =
+      is_direct ? Binding::output() : program.add_scratch(elements(y) * size_of(conv.dtype));
+  program.append(compile(backend, encoder, conv, route.choice, route.weights), inputs, result);
+  if (is_direct) return program;
+  convert(is_planar(y) ? Conversion(y, Order::nhwc, Order::nchw, conv.dtype, conv.dtype)
+                       : Conversion(elements(y), conv.dtype, conv.dtype),
+          result, Binding::output());
+  return program;
 }
 
 // Packing and checking may be slow and may call out, so they happen without the lock. Threads
 // that race here do the same work twice, and the last one's route stays.
-std::shared_ptr<const Route> Routes::complete(Route route) {
-  Backend& backend = Access::backend(route.device);
+std::shared_ptr<const Route> Routes::complete(Encoder& encoder, Route route) {
   {
     const std::lock_guard lock(mutex_);
     const auto alike = std::find_if(routes_.begin(), routes_.end(),
@@ -108,73 +144,91 @@ std::shared_ptr<const Route> Routes::complete(Route route) {
     if (alike != routes_.end()) route.weights = (*alike)->weights;
   }
   if (!route.weights) {
-    Weights storage;
-    route.weights =
-        backend.pack(route.conv, definition_.weights(route.conv, storage), route.candidate);
+    Constants storage;
+    route.weights = route.choice.kernel->pack(route.conv, definition_.weights(route.conv, storage),
+                                              route.choice, encoder);
   }
-  route.executable = backend.prepare(route.conv, route.candidate, route.weights);
-  route.checked = !backend.encodes_externally();
+  route.program = with_conversions(encoder, route);
+  route.checked = encoder.may_wait();
   auto made = std::make_shared<const Route>(std::move(route));
 
-  std::shared_ptr<const Route> dropped[2];  // Freed once the lock is.
+  std::vector<std::shared_ptr<const Route>> dropped;  // Freed once the lock is.
   const std::lock_guard lock(mutex_);
-  const auto take = [&](auto at) {
-    auto taken = std::move(*at);
-    routes_.erase(at);
-    return taken;
+  const auto drop = [&](auto at) {
+    dropped.push_back(std::move(*at));
+    return routes_.erase(at);
   };
-  auto replaced = std::find_if(routes_.begin(), routes_.end(), [&](const auto& other) {
-    return serves(*other, made->device, made->input, made->conv.dtype);
-  });
-  if (replaced != routes_.end() && (*replaced)->tuned && !made->tuned) return *replaced;
-  if (replaced != routes_.end()) dropped[0] = take(replaced);
+  for (auto at = routes_.begin(); at != routes_.end();) {
+    const Route& other = **at;
+    const bool same_input = serves(other, made->device, made->input, made->call.dtype);
+    const bool same_call = same_input && other.call == made->call;
+    if (same_call && other.tuned && other.checked && !made->tuned) return *at;
+    const bool is_outdated =
+        same_input && made->tuned && !(other.tuned && same_launch(other.choice, made->choice));
+    at = same_call || is_outdated ? drop(at) : at + 1;
+  }
   const auto alike = [&](const auto& other) { return other->tuned == made->tuned; };
   if (std::count_if(routes_.begin(), routes_.end(), alike) >=
       (made->tuned ? kMostTuned : kMostPlanned)) {
-    dropped[1] = take(std::find_if(routes_.begin(), routes_.end(), alike));
+    drop(std::find_if(routes_.begin(), routes_.end(), alike));
   }
   routes_.push_back(made);
   return made;
 }
 
-std::shared_ptr<const Route> Routes::find(const Device& device, const Shape& input, DType dtype) {
+std::shared_ptr<const Route> Routes::find(Encoder& encoder, const Device& device,
+                                          const Shape& input, const Call& call) {
   {
     const std::lock_guard lock(mutex_);
     for (auto at = routes_.end(); at != routes_.begin();) {
       --at;
-      if (!serves(**at, device, input, dtype)) continue;
-      if (!(*at)->checked && !Access::backend(device).encodes_externally()) break;
+      if (!((*at)->call == call && serves(**at, device, input, call.dtype))) continue;
+      if (!(*at)->checked && encoder.may_wait()) break;
       std::rotate(at, at + 1, routes_.end());
       return routes_.back();
     }
   }
-  Route route = outline(device, input, dtype);
-  route.candidate = first_usable(route);
-  return complete(std::move(route));
+  Route route = outline(device, input, call);
+  choose(encoder, route);
+  return complete(encoder, std::move(route));
+}
+
+std::shared_ptr<const Route> Routes::plan(const Device& device, const Shape& input, DType dtype) {
+  Backend& backend = Access::backend(device);
+  auto route = find(backend, device, input, {dtype});
+  Route with_residual = outline(device, input, {dtype, dtype, dtype});
+  choose(backend, with_residual);
+  return route;
 }
 
 std::shared_ptr<const Route> Routes::tune(const Device& device, const Shape& input, DType dtype) {
-  Route route = outline(device, input, dtype);
-  first_usable(route);  // Says why, if there is nothing to time.
+  Backend& backend = Access::backend(device);
+  Route route = outline(device, input, {dtype});
+  choose(backend, route);  // Says why, if there is nothing to time.
   definition_.check_range(dtype);
   const auto fastest =
-      fastest_candidate(Access::backend(device), route.conv, permitted_candidates(route));
+      fastest_choice(backend, route.conv, permitted_choices(route), *cpu::backend());
   if (!fastest) {
     throw DeviceError(
         join(name_of(definition_.op), ": no kernel agrees with the CPU on ", device.name()));
   }
-  route.candidate = *fastest;
+  route.choice = *fastest;
   route.tuned = true;
-  return complete(std::move(route));
+  complete(backend, std::move(route));
+  return plan(device, input, dtype);
 }
 
 std::vector<std::string> Routes::kernels(const Device& device, const Shape& input,
                                          DType dtype) const {
-  Backend& backend = Access::backend(device);
-  const Convolution conv = outline(device, input, dtype).conv;
+  const Convolution conv = outline(device, input, {dtype}).conv;
   std::vector<std::string> names;
-  for (const Candidate& candidate : backend.candidates(conv)) {
-    if (backend.fits(conv, candidate)) add_once(names, candidate.kernel);
+  for (const Choice& choice : rank(Access::backend(device), conv)) {
+    try {
+      if (choice.threads > choice.kernel->build(conv)) continue;
+    } catch (const DeviceError&) {
+      // A faulty kernel stays on offer, so that forcing it, as `check` does, gives the reason.
+    }
+    add_once(names, choice.kernel->name);
   }
   return names;
 }

@@ -1,44 +1,54 @@
-// Chooses a kernel for each input that a layer meets, and remembers the choice.
+// Makes a program for each kind of call that a layer meets, and remembers it.
 #pragma once
 
-#include <mutex>
-
+#include "api/access.h"
 #include "api/definition.h"
-#include "runtime/backend.h"
 
 namespace mtlconv::detail {
 
-// Every kernel that could have run was found to be unusable.
-class NoUsableKernel : public DeviceError {
- public:
-  using DeviceError::DeviceError;
+// What a call has, beside its device and the shape of x.
+struct Call {
+  DType dtype;  // Of the weights and the result.
+  DType x = dtype;
+  std::optional<DType> residual = {};
+  bool overlaps = false;  // Whether the output shares memory with an input.
+
+  bool operator==(const Call& other) const {
+    return dtype == other.dtype && x == other.x && residual == other.residual &&
+           overlaps == other.overlaps;
+  }
 };
 
-// How one input shape runs on one device.
 struct Route {
   Device device;
   Shape input, output;
+  Call call;
   Convolution conv;
-  Candidate candidate = {};
-  std::shared_ptr<const PackedWeights> weights = {};
-  std::shared_ptr<const Executable> executable = {};
+  Choice choice = {};
+  std::shared_ptr<const Packed> weights = {};
+  Program program = {};  // With its conversions. Its inputs are x and the residual.
   bool tuned = false;
-  bool checked = true;  // False if its kernel's first-use check had to be put off.
+  bool checked = true;  // False if first-use checks had to be put off.
 };
 
 class Routes {
  public:
   explicit Routes(const Definition& definition);
 
-  std::shared_ptr<const Route> find(const Device& device, const Shape& input, DType dtype);
+  std::shared_ptr<const Route> find(Encoder& encoder, const Device& device, const Shape& input,
+                                    const Call& call);
+  // Also checks the kernel as it would run with a residual, which encoding cannot do later.
+  std::shared_ptr<const Route> plan(const Device& device, const Shape& input, DType dtype);
+  // Its choice serves every kind of call with that shape and type.
   std::shared_ptr<const Route> tune(const Device& device, const Shape& input, DType dtype);
   std::vector<std::string> kernels(const Device& device, const Shape& input, DType dtype) const;
 
  private:
-  Route outline(const Device& device, const Shape& input, DType dtype) const;
-  std::vector<Candidate> permitted_candidates(const Route& route) const;
-  Candidate first_usable(const Route& route) const;
-  std::shared_ptr<const Route> complete(Route route);
+  Route outline(const Device& device, const Shape& input, const Call& call) const;
+  Choices permitted_choices(const Route& route) const;
+  void choose(Encoder& encoder, Route& route) const;
+  Program with_conversions(Encoder& encoder, const Route& route) const;
+  std::shared_ptr<const Route> complete(Encoder& encoder, Route route);
 
   const Definition& definition_;
   std::mutex& mutex_;

@@ -1,8 +1,8 @@
 #include <mtlconv/tensor.h>
 
-#include "api/device.h"
-#include "base/report.h"
-#include "base/shapes.h"
+#include "api/access.h"
+#include "ops/conversion.h"
+#include "runtime/planner.h"
 
 namespace mtlconv {
 namespace {
@@ -15,22 +15,23 @@ std::size_t checked_bytes(const char* op, const Shape& shape, DType dtype) {
   return element_count(shape) * size_of(dtype);
 }
 
-// Queues `conversion`, with the types of the two tensors.
-void convert(const char* op, Conversion conversion, const Tensor& from, Tensor& to) {
+void convert(Encoder& encoder, const char* op, const Conversion& conversion, const Tensor& from,
+             Tensor& to) {
   if (from.device() != to.device()) {
     refuse(op, "the input is on device ", from.device().name(), ", but the output is on ",
            to.device().name(), "; devices cannot be mixed");
   }
   Buffer &source = *Access::buffer(from), &destination = *Access::buffer(to);
   if (source.overlaps(destination)) refuse(op, "the output must not overlap the input");
-  conversion.from_dtype = from.dtype();
-  conversion.to_dtype = to.dtype();
-  if (source.bytes > 0) Access::backend(from.device()).convert(conversion, source, destination);
+  if (source.bytes == 0) return;
+  encoder.encode(plan(Access::backend(from.device()), encoder, conversion, op), {&source},
+                 destination);
 }
 
 Tensor copy_as(const Tensor& x, DType dtype) {
   Tensor copy(x.shape(), dtype, x.device());
-  convert("to_device", {1, 1, element_count(x.shape())}, x, copy);
+  convert(Access::backend(x.device()), "to_device", {element_count(x.shape()), x.dtype(), dtype}, x,
+          copy);
   return copy;
 }
 
@@ -38,14 +39,14 @@ Shape sliced(const Images& x) {
   return {ceil_div<std::int64_t>(x.channels, 4), x.height, x.width, x.batch, 4};
 }
 
-void convert_slices(const char* op, const Shape& images, const Shape& slices, Order from, Order to,
-                    const Tensor& source, Tensor& destination) {
+void convert_slices(Encoder& encoder, const char* op, const Shape& images, const Shape& slices,
+                    Order from, Order to, const Tensor& source, Tensor& destination) {
   const Images x = as_images(op, "x", images, Layout::nhwc);
   if (slices != sliced(x)) {
     refuse(op, "the slices have shape ", slices, ", but must be ", sliced(x), " for x of shape ",
            images);
   }
-  convert(op, {x.batch, x.height * x.width, x.channels, from, to}, source, destination);
+  convert(encoder, op, {x, from, to, source.dtype(), destination.dtype()}, source, destination);
 }
 
 }  // namespace
@@ -68,7 +69,7 @@ Tensor Tensor::adopt(void* handle, std::size_t byte_offset, Shape shape, DType d
   if (byte_offset > SIZE_MAX / 2) {
     refuse("Tensor::adopt", "byte_offset=", byte_offset, " is past the end of any memory");
   }
-  if (device == cpu_device()) {
+  if (Access::backend(device).is_host) {
     const ArrayView data = {static_cast<char*>(handle) + byte_offset, shape, dtype};
     check_address("Tensor::adopt", "the data", data);
   }
@@ -76,7 +77,11 @@ Tensor Tensor::adopt(void* handle, std::size_t byte_offset, Shape shape, DType d
   return Tensor(std::move(buffer), std::move(shape), dtype, device);
 }
 
-Tensor::Location Tensor::share() const { return Access::backend(device_).share(*buffer_); }
+Tensor::Location Tensor::share() const {
+  const auto [handle, offset] = Access::backend(device_).share(*buffer_);
+  return {handle, offset};
+}
+
 std::size_t Tensor::byte_size() const { return buffer_->bytes; }
 
 void Tensor::copy_to(void* destination) const {
@@ -128,12 +133,22 @@ Shape from_slices_shape(const Shape& slices, std::int64_t channels) {
   return images;
 }
 
+void detail::to_slices(Encoder& encoder, const Tensor& x, Tensor& slices) {
+  convert_slices(encoder, "to_slices", x.shape(), slices.shape(), Order::nhwc, Order::slices, x,
+                 slices);
+}
+
+void detail::from_slices(Encoder& encoder, const Tensor& slices, Tensor& x) {
+  convert_slices(encoder, "from_slices", x.shape(), slices.shape(), Order::slices, Order::nhwc,
+                 slices, x);
+}
+
 void to_slices(const Tensor& x, Tensor& slices) {
-  convert_slices("to_slices", x.shape(), slices.shape(), Order::nhwc, Order::slices, x, slices);
+  to_slices(Access::backend(x.device()), x, slices);
 }
 
 void from_slices(const Tensor& slices, Tensor& x) {
-  convert_slices("from_slices", x.shape(), slices.shape(), Order::slices, Order::nhwc, slices, x);
+  from_slices(Access::backend(slices.device()), slices, x);
 }
 
 Tensor to_slices(const Tensor& x, std::optional<DType> dtype) {

@@ -2,7 +2,7 @@
 
 #include <variant>
 
-#include "base/half.h"
+#include "base/elements.h"
 #include "base/report.h"
 #include "base/shapes.h"
 
@@ -107,7 +107,7 @@ std::optional<int64_t> fitting_count(Op op, const Shape& shape, int layout, int6
   return {};
 }
 
-// Calls visit(offset in the caller's array) for each value, in the order of Weights::taps.
+// Calls visit(offset in the caller's array) for each value, in the order of a convolution's taps.
 template <typename Visit>
 void for_each_tap(const WeightsFormat& f, Visit visit) {
   CopyProgress progress;
@@ -124,11 +124,6 @@ void for_each_tap(const WeightsFormat& f, Visit visit) {
       }
     }
   }
-}
-
-float element(const void* data, DType dtype, int64_t offset) {
-  return dtype == DType::float32 ? static_cast<const float*>(data)[offset]
-                                 : from_half(static_cast<const std::uint16_t*>(data)[offset]);
 }
 
 }  // namespace

@@ -1,7 +1,7 @@
 // The frameworks' orders of weight axes, and the way between them and the library's own.
 #pragma once
 
-#include "ops/convolution.h"
+#include <mtlconv/options.h>
 
 namespace mtlconv::detail {
 
@@ -35,7 +35,7 @@ std::string suggest_options(Op op, const Shape& shape, const Options& options,
 
 std::vector<float> to_floats(const ArrayView& array);
 
-// To and from the order of Weights::taps.
+// To and from the order of a convolution's taps.
 std::vector<float> gather_taps(const ArrayView& weights, const WeightsFormat& format);
 std::vector<float> scatter_taps(const std::vector<float>& taps, const WeightsFormat& format);
 

@@ -1,6 +1,6 @@
 #include "base/report.h"
 
-#include <mtlconv/device.h>
+#include <mtlconv/settings.h>
 
 #include <atomic>
 #include <cstdio>

@@ -3,6 +3,7 @@
 
 #include <mtlconv/types.h>
 
+#include <algorithm>
 #include <new>
 #include <sstream>
 #include <string>
@@ -32,6 +33,11 @@ std::string join(const Parts&... parts) {
 template <typename... Parts>
 [[noreturn, gnu::cold, gnu::noinline]] void refuse(const char* op, const Parts&... parts) {
   throw std::invalid_argument(join(op, ": ", parts...));
+}
+
+template <typename T>
+void add_once(std::vector<T>& list, const T& item) {
+  if (std::find(list.begin(), list.end(), item) == list.end()) list.push_back(item);
 }
 
 void warn(const std::string& message);

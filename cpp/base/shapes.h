@@ -1,10 +1,26 @@
 // Arithmetic on shapes that a caller gave, safe from overflow.
 #pragma once
 
+#include <mtlconv/attributes.h>
+
 #include "base/report.h"
-#include "ops/convolution.h"
 
 namespace mtlconv::detail {
+
+// One image or weight tensor holds fewer elements than this.
+constexpr std::int64_t kElementLimit = std::int64_t{1} << 31;
+// A whole tensor holds fewer than this, which leaves room for the element size and for rounding up.
+constexpr std::int64_t kCountable = std::int64_t{1} << 58;
+
+template <typename Integer>
+constexpr Integer ceil_div(Integer value, Integer divisor) {
+  return value / divisor + (value % divisor > 0);
+}
+
+template <typename Integer>
+constexpr Integer round_up(Integer value, Integer multiple) {
+  return ceil_div(value, multiple) * multiple;
+}
 
 // The number of elements, or the largest int64 if there are more. No size may be negative.
 std::int64_t element_count(const Shape& shape);
@@ -30,9 +46,5 @@ Images as_images(const char* op, const char* argument, const Shape& shape, Layou
 
 // The shape of `images` in the style of an input of `rank`.
 Shape shape_of(const Images& images, std::size_t rank, Layout layout);
-
-// Adds an input's size to a filter. Its channels must already match.
-Convolution make_problem(Op op, Filter filter, const Options& options, const Images& input,
-                         DType dtype);
 
 }  // namespace mtlconv::detail

@@ -1,19 +1,14 @@
-// The CPU as a device: its methods, ranked by their estimates, on ordinary memory.
+#include "cpu/backend.h"
+
+#include <mtlconv/settings.h>
+
 #include <chrono>
 #include <cstring>
 
-#include "cpu/conversion/convert.h"
-#include "cpu/convolution/method.h"
-#include "cpu/convolution/turned.h"
 #include "cpu/memory.h"
-#include "cpu/threads.h"
 
 namespace mtlconv::cpu {
 namespace {
-
-using detail::Buffer;
-using detail::Candidate;
-using detail::Convolution;
 
 // Those that this processor can run, widest first.
 std::vector<const Isa*> usable_isas() {
@@ -43,31 +38,21 @@ struct AdoptedBuffer final : Buffer {
   std::shared_ptr<void> owner;
 };
 
-class CpuBackend final : public detail::Backend {
+struct Routine final : Pipeline {
+  std::function<void(const Addresses&)> run;
+};
+
+class CpuBackend final : public Backend {
  public:
-  CpuBackend() : Backend("cpu"), isas_(usable_isas()) {
-    for (const Isa* isa : isas_) {
-      for (Sweep sweep : {Sweep::tall, Sweep::wide, Sweep::staged}) {
-        methods_.push_back(depthwise_method(*isa, sweep));
-      }
-      methods_.push_back(depthwise_dot_method(*isa));
-      if (isa->winograd) methods_.push_back(winograd_method(*isa));
-      for (int i = 0; i < isa->gemm_count; ++i) methods_.push_back(gemm_method(*isa, isa->gemm[i]));
-    }
-    upright_count_ = int(methods_.size());
-    for (int id = 0; id < upright_count_; ++id) methods_.push_back(turned_method(*methods_[id]));
+  CpuBackend() : Backend("cpu", true), isas_(usable_isas()) {
+    add_convolution(kernels, isas_);
+    add_conversion(kernels, isas_);
   }
 
-  detail::Info info() const override {
+  Info info() const override {
     std::string names;
     for (const Isa* isa : isas_) names += (names.empty() ? "" : ", ") + std::string(isa->name);
     return {{"instruction sets", names}, {"threads", std::to_string(get_num_threads())}};
-  }
-
-  std::vector<std::string> kernels() const override {
-    std::vector<std::string> names;
-    for (int id = 0; id < upright_count_; ++id) names.emplace_back(methods_[id]->name);
-    return names;
   }
 
   std::shared_ptr<Buffer> allocate(std::size_t bytes) override {
@@ -86,7 +71,7 @@ class CpuBackend final : public detail::Backend {
                                            std::move(owner));
   }
 
-  Tensor::Location share(Buffer& buffer) override { return {buffer.host, 0}; }
+  std::pair<void*, std::size_t> share(Buffer& buffer) override { return {buffer.host, 0}; }
   void wait(const Buffer&) override {}
   void synchronize() override {}
 
@@ -100,52 +85,34 @@ class CpuBackend final : public detail::Backend {
     return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
   }
 
-  void convert(const detail::Conversion& conversion, const Buffer& from, Buffer& to) override {
-    cpu::convert(*isas_.front(), conversion, from.host, to.host);
-  }
-
-  std::vector<Candidate> candidates(const Convolution& conv) override {
-    std::vector<Candidate> ranked;
-    const int count = is_narrow(conv) ? int(methods_.size()) : upright_count_;
-    ranked.reserve(count);
-    for (int id = 0; id < count; ++id) {
-      const Method& method = *methods_[id];
-      if (!method.supports(conv)) continue;
-      const int packing = id + int(methods_.size()) * method.layout(conv);
-      ranked.push_back({method.name, id, packing, 0, 1, method.cycles(conv) * kSecondsPerCycle});
-    }
-    std::sort(ranked.begin(), ranked.end(), [](const Candidate& a, const Candidate& b) {
-      return a.seconds != b.seconds ? a.seconds < b.seconds : a.id < b.id;
-    });
-    for (Candidate& candidate : ranked) candidate.seconds /= useful_threads(candidate.seconds);
-    return ranked;
-  }
-
-  std::shared_ptr<const detail::PackedWeights> pack(const Convolution& conv,
-                                                    const detail::Weights& weights,
-                                                    const Candidate& candidate) override {
-    return methods_[candidate.id]->pack(conv, weights);
-  }
-
-  std::shared_ptr<const detail::Executable> prepare(
-      const Convolution& conv, const Candidate& candidate,
-      std::shared_ptr<const detail::PackedWeights> weights) override {
-    return methods_[candidate.id]->prepare(conv, std::move(weights));
-  }
-
  private:
+  void launch(const Step& step, const Arguments& arguments) override {
+    Addresses addresses = {};
+    for (std::size_t i = 0; i < step.bindings.size(); ++i) {
+      const auto [buffer, offset] = arguments[i];
+      if (buffer) addresses[i] = static_cast<char*>(buffer->host) + offset;
+    }
+    static_cast<const Routine&>(*step.pipeline).run(addresses);
+  }
+
   const std::vector<const Isa*> isas_;
-  std::vector<std::unique_ptr<Method>>
-      methods_;  // Each, and then each turned, under the same name.
-  int upright_count_;
 };
 
 }  // namespace
 
-const std::shared_ptr<detail::Backend>& backend() {
+Program program_of(const Choice& choice, std::vector<Binding> bindings,
+                   std::function<void(const Addresses&)> routine) {
+  auto pipeline = std::make_shared<Routine>();
+  pipeline->name = choice.kernel->name;
+  pipeline->run = std::move(routine);
+  Program program;
+  program.add({std::move(pipeline), std::move(bindings), {}, 1, 1, choice.seconds});
+  return program;
+}
+
+const std::shared_ptr<Backend>& backend() {
   // Never destroyed, as other threads may still be calling while the process exits.
-  static const auto* const instance =
-      new std::shared_ptr<detail::Backend>(std::make_shared<CpuBackend>());
+  static const auto* const instance = new std::shared_ptr<Backend>(std::make_shared<CpuBackend>());
   return *instance;
 }
 

@@ -10,6 +10,7 @@
 
 namespace mtlconv::cpu {
 
+using namespace detail;
 using Index = std::int64_t;
 
 constexpr int kMaxLanes = 16;
@@ -23,7 +24,7 @@ struct Epilogue {
   bool clamps = false;
   bool has_slopes = false;
   float low = -__builtin_inff(), high = __builtin_inff();
-  detail::Smooth smooth = detail::Smooth::none;
+  Smooth smooth = Smooth::none;
 };
 
 // Sums in memory, on their way to the epilogue. Fewer channels than lanes are read as a whole

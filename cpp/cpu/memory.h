@@ -2,7 +2,7 @@
 // and faulting them in again costs more than a depthwise layer, so a few are kept for reuse.
 #pragma once
 
-#include "runtime/backend.h"
+#include "runtime/program.h"
 
 namespace mtlconv::cpu {
 

@@ -1,5 +1,6 @@
 #include "cpu/threads.h"
 
+#include <mtlconv/settings.h>
 #include <pthread.h>
 
 #include <algorithm>
@@ -187,6 +188,11 @@ int hire(int wanted) noexcept {
 int useful_threads(double seconds) {
   if (in_task) return 1;
   return int(std::clamp(seconds / kSecondsPerThread, 1.0, double(get_num_threads())));
+}
+
+double threaded_seconds(double seconds) {
+  const double alone = std::min(seconds, kSecondsPerThread);
+  return alone + (seconds - alone) / get_num_threads();
 }
 
 void run_tasks(Index count, int threads, void (*task)(const void*, Index), const void* context) {

@@ -16,10 +16,9 @@ extern const EmbeddedFile kCudaShaders[];
 namespace {
 
 using namespace cuda;
-using detail::join;
 
-// Bounds what a pending batch keeps from being recycled or released.
-constexpr int kDispatchesInBatch = 256;
+// Bounds what a pending command buffer keeps from being recycled or released.
+constexpr int kMostDispatches = 256;
 
 // Starting a kernel before its predecessor ends saves a microsecond, but its threadgroups take
 // whichever cores have room first. With a few for each core that is uneven, and costs up to a half.
@@ -50,9 +49,9 @@ struct CudaMemory : Memory {
   Owned<void*> allocation;
 };
 
-class CudaBatch : public Batch {
+class CudaCommands : public CommandBuffer {
  public:
-  explicit CudaBatch(CUcontext context)
+  explicit CudaCommands(CUcontext context)
       : context_(context), event_(make_event(context, cudaEventDisableTiming)) {}
 
   void submit(cudaStream_t stream) {
@@ -93,8 +92,8 @@ struct CudaPipeline : Pipeline {
   bool awaits_inputs = false;
 };
 
-void* address_of(Binding binding) {
-  return binding.memory ? static_cast<char*>(binding.memory->handle) + binding.offset : nullptr;
+void* address_of(Address address) {
+  return address.memory ? static_cast<char*>(address.memory->handle) + address.offset : nullptr;
 }
 
 class CudaDriver : public Driver {
@@ -120,7 +119,7 @@ class CudaDriver : public Driver {
     return limits;
   }
 
-  detail::Info info() const override {
+  Info info() const override {
     return {{"model", properties_.name},
             {"compute capability", join(properties_.major, '.', properties_.minor)},
             {"shaders", "compiled by nvcc for " MTLCONV_CUDA_ARCHITECTURES}};
@@ -132,7 +131,7 @@ class CudaDriver : public Driver {
     const cudaError_t result = cudaMalloc(&address, bytes);
     if (result == cudaErrorMemoryAllocation) {
       cudaGetLastError();
-      throw detail::OutOfMemory("cuda", bytes);
+      throw OutOfMemory("cuda", bytes);
     }
     check(result, "allocate");
     auto memory = std::make_shared<CudaMemory>(address);
@@ -144,13 +143,12 @@ class CudaDriver : public Driver {
     const InContext scope(context());
     const cudaPointerAttributes attributes = attributes_of(handle);
     if (attributes.type == cudaMemoryTypeUnregistered || attributes.device != index_) {
-      detail::refuse("Tensor::adopt", "the address ", handle, " must be memory of CUDA device ",
-                     index_);
+      refuse("Tensor::adopt", "the address ", handle, " must be memory of CUDA device ", index_);
     }
     return std::make_shared<CudaMemory>(handle);
   }
 
-  void upload(const void* source, Binding destination, std::size_t bytes) override {
+  void upload(const void* source, Address destination, std::size_t bytes) override {
     const InContext scope(context());
     check(cudaMemcpyAsync(address_of(destination), source, bytes, cudaMemcpyHostToDevice, stream()),
           "copy to the device");
@@ -160,7 +158,7 @@ class CudaDriver : public Driver {
     }
   }
 
-  void download(Binding source, void* destination, std::size_t bytes) override {
+  void download(Address source, void* destination, std::size_t bytes) override {
     const InContext scope(context());
     check(cudaMemcpyAsync(destination, address_of(source), bytes, cudaMemcpyDeviceToHost, stream()),
           "copy from the device");
@@ -189,16 +187,16 @@ class CudaDriver : public Driver {
     return pipeline;
   }
 
-  std::shared_ptr<Batch> dispatch(const Dispatch& dispatch) override {
+  std::shared_ptr<CommandBuffer> dispatch(const Dispatch& dispatch) override {
     const InContext scope(context());
-    if (!open_) open_ = std::make_shared<CudaBatch>(context_);
-    void* addresses[kSlotCount];
-    void* arguments[kSlotCount + 1];
-    for (int slot = 0; slot < kSlotCount; ++slot) {
-      addresses[slot] = address_of(dispatch.bindings[slot]);
-      arguments[slot] = &addresses[slot];
+    if (!open_) open_ = std::make_shared<CudaCommands>(context_);
+    void* addresses[kMostBindings];
+    void* arguments[kMostBindings + 1];
+    for (std::size_t i = 0; i < kMostBindings; ++i) {
+      addresses[i] = address_of(dispatch.buffers[i]);
+      arguments[i] = &addresses[i];
     }
-    arguments[kSlotCount] = const_cast<void*>(dispatch.params);
+    arguments[kMostBindings] = const_cast<void*>(dispatch.params);
 
     cudaLaunchAttribute overlap = {};
     overlap.id = cudaLaunchAttributeProgrammaticStreamSerialization;
@@ -210,15 +208,15 @@ class CudaDriver : public Driver {
     const cudaLaunchConfig_t config = {
         dim3(dispatch.groups), dim3(dispatch.threads), 0, target, &overlap, overlaps};
     check(cudaLaunchKernelExC(&config, pipeline.kernel, arguments), "launch a kernel");
-    const auto batch = open_;
-    if (++open_dispatches_ >= kDispatchesInBatch) flush();
-    return batch;
+    const auto commands = open_;
+    if (++open_dispatches_ >= kMostDispatches) flush();
+    return commands;
   }
 
   void flush() override {
     if (recording_) return;
     open_dispatches_ = 0;
-    if (const auto batch = std::exchange(open_, nullptr)) batch->submit(stream_.get());
+    if (const auto commands = std::exchange(open_, nullptr)) commands->submit(stream_.get());
   }
 
   // The work is recorded as a graph and then run, so that the CPU's pace is not part of its time.
@@ -243,7 +241,7 @@ class CudaDriver : public Driver {
     }
     recording_ = false;
     const cudaError_t result = run_recording(queue);
-    if (const auto batch = std::exchange(open_, nullptr)) batch->finish(result);
+    if (const auto commands = std::exchange(open_, nullptr)) commands->finish(result);
     if (failure) std::rethrow_exception(failure);
     check(result, "run timed work");
     float milliseconds = 0;
@@ -294,7 +292,7 @@ class CudaDriver : public Driver {
   CUcontext context_ = nullptr;
   Owned<cudaStream_t> stream_, recorder_;
   std::map<std::string, Owned<cudaLibrary_t>> libraries_;
-  std::shared_ptr<CudaBatch> open_;
+  std::shared_ptr<CudaCommands> open_;
   int open_dispatches_ = 0;
   bool recording_ = false;
 };

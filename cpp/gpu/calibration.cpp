@@ -23,20 +23,20 @@ Calibration::Workload& Calibration::workload(const Pipeline* pipeline, double se
   return workloads_.try_emplace({pipeline, std::ilogb(seconds_per_group)}, guess).first->second;
 }
 
-bool Calibration::add(const Batch* batch, Workload& workload, double estimated) {
-  launches_.push_back({batch, &workload, estimated});
+bool Calibration::add(const CommandBuffer* commands, Workload& workload, double estimated) {
+  launches_.push_back({commands, &workload, estimated});
   workload.guessed += estimated * workload.slowdown;
   return workload.guessed >= kSampleSeconds && std::exchange(workload.is_guess, false);
 }
 
-void Calibration::learn(Batch& batch) {
+void Calibration::learn(CommandBuffer& commands) {
   std::vector<double> seconds;
   try {
-    if (batch.state() == Batch::State::succeeded) seconds = batch.launch_seconds();
+    if (commands.state() == CommandBuffer::State::succeeded) seconds = commands.launch_seconds();
   } catch (const DeviceError&) {
     // A broken clock does not spoil the results.
   }
-  for (std::size_t i = 0; !launches_.empty() && launches_.front().batch == &batch; ++i) {
+  for (std::size_t i = 0; !launches_.empty() && launches_.front().commands == &commands; ++i) {
     if (i < seconds.size() && launches_.front().estimated > 0) learn(launches_.front(), seconds[i]);
     launches_.pop_front();
   }

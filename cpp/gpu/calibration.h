@@ -22,15 +22,15 @@ class Calibration {
   explicit Calibration(const Limits& limits);
 
   Workload& workload(const Pipeline* pipeline, double seconds_per_group);
-  // Notes the next launch of `batch`, which says nothing if it is `estimated` at 0. Returns true,
-  // once for each workload, when the caller should wait for it and stop guessing.
-  bool add(const Batch* batch, Workload& workload, double estimated);
-  // Takes each batch in order, once it has ended.
-  void learn(Batch& batch);
+  // Notes the next launch of `commands`, which says nothing if it is `estimated` at 0. Returns
+  // true, once for each workload, when the caller should wait for it and stop guessing.
+  bool add(const CommandBuffer* commands, Workload& workload, double estimated);
+  // Takes each command buffer in order, once it has ended.
+  void learn(CommandBuffer& commands);
 
  private:
   struct Launch {
-    const Batch* batch;
+    const CommandBuffer* commands;
     Workload* workload;
     double estimated;
   };

@@ -1,16 +1,16 @@
 // What a GPU API must provide. A driver allocates, loads, dispatches, waits and times, on one
-// ordered queue; it knows nothing of convolution, pooling or which buffer depends on which work.
+// ordered queue; it knows no op, and nothing of pooling or which buffer depends on which work.
 //
-// Calls to a Driver are serialized by its owner, from any thread. Memory and Batch objects may be
-// used and destroyed on any thread at any time, also after the Driver. A Driver's destructor
-// finishes whatever is still queued. Failures are DeviceError, or detail::OutOfMemory.
+// Calls to a Driver are serialized by its owner, from any thread. Memory and CommandBuffer objects
+// may be used and destroyed on any thread at any time, also after the Driver. A Driver's destructor
+// finishes whatever is still queued. Failures are DeviceError, or OutOfMemory.
 #pragma once
-
-#include <array>
 
 #include "runtime/backend.h"
 
 namespace mtlconv::gpu {
+
+using namespace detail;
 
 // Selects the planner's table of constants.
 enum class Architecture { apple, nvidia, other };
@@ -20,8 +20,8 @@ struct Limits {
   bool is_cpu = false;  // Such a device never becomes the default.
   bool has_matrix_units = false;
   int cores = 0;  // 0 if unknown.
-  // For a device whose speed may be far from the estimates. Its driver has Batch::launch_seconds(),
-  // and allows flush() and waits inside time().
+  // For a device whose speed may be far from the estimates. Its driver has
+  // CommandBuffer::launch_seconds(), and allows flush() and waits inside time().
   bool needs_calibration = false;
   int fewest_groups = 1;  // That keep such a device busy.
   int max_threads = 0;
@@ -39,37 +39,29 @@ class Memory {
   bool handle_is_address = false;
 };
 
-// Dispatches that are submitted together and succeed or fail together: a command buffer.
-class Batch {
+// Dispatches that are submitted together and succeed or fail together.
+class CommandBuffer {
  public:
   enum class State { pending, succeeded, failed };
-  virtual ~Batch() = default;
-  // Never blocks, and is cheap for a batch that has not been submitted.
+  virtual ~CommandBuffer() = default;
+  // Never blocks, and is cheap for a command buffer that has not been submitted.
   virtual State state() = 0;
-  // Only after Driver::flush(). Throws DeviceError, at every call, if the batch failed.
+  // Only after Driver::flush(). Throws DeviceError, at every call, if the command buffer failed.
   virtual void wait() = 0;
-  // Each launch's time, once the batch has succeeded. See Limits::needs_calibration.
+  // Each launch's time, once the command buffer has succeeded. See Limits::needs_calibration.
   virtual std::vector<double> launch_seconds() { return {}; }
 };
 
-// A kernel ready to run. It belongs to its driver.
-struct Pipeline {
-  virtual ~Pipeline() = default;
-  int max_threads = 0;
-};
-
-// The buffers of every kernel, in the order of shaders/apple/entry.h. Parameters come after them.
-enum Slot { kX, kWeights, kChannels, kResidual, kY, kScratch, kSlotCount };
-
-struct Binding {
-  const Memory* memory = nullptr;  // Null if the kernel does not use the slot.
+struct Address {
+  const Memory* memory = nullptr;  // Null for a buffer that the kernel will not touch.
   std::size_t offset = 0;          // In bytes, aligned at least to the element type.
 };
 
 // Grids and threadgroups have one dimension, and threadgroup memory is declared by the kernel.
 struct Dispatch {
   const Pipeline* pipeline = nullptr;
-  std::array<Binding, kSlotCount> bindings;
+  std::array<Address, kMostBindings> buffers;  // The first `buffer_count`, in the kernel's order.
+  std::size_t buffer_count = 0;
   const void* params = nullptr;
   std::size_t params_bytes = 0;
   std::uint32_t groups = 0, threads = 0;
@@ -82,7 +74,7 @@ class Driver {
 
   virtual Limits limits() const = 0;
   // Begins with "model", and says under "shaders" how they were built.
-  virtual detail::Info info() const = 0;
+  virtual Info info() const = 0;
 
   // `bytes` is a positive multiple of 16. The memory is aligned to 16 bytes.
   virtual std::shared_ptr<Memory> allocate(std::size_t bytes) = 0;
@@ -90,15 +82,15 @@ class Driver {
   virtual std::shared_ptr<Memory> adopt(void* handle, std::size_t end) = 0;
   // These two are called only for memory without `host`. They come after all queued work, and
   // are done with the host's memory when they return.
-  virtual void upload(const void* source, Binding destination, std::size_t bytes) = 0;
-  virtual void download(Binding source, void* destination, std::size_t bytes) = 0;
+  virtual void upload(const void* source, Address destination, std::size_t bytes) = 0;
+  virtual void download(Address source, void* destination, std::size_t bytes) = 0;
 
   // `family` is the stem of a file in shaders/. Called once for each kernel.
   virtual std::unique_ptr<Pipeline> load(const std::string& family, const std::string& name) = 0;
-  // Queues a launch, and returns the batch that it joined. A driver may submit a batch when it
-  // has grown long.
-  virtual std::shared_ptr<Batch> dispatch(const Dispatch& dispatch) = 0;
-  // Submits the open batch, if there is one.
+  // Queues a launch, and returns the command buffer that it joined. A driver may submit a command
+  // buffer when it has grown long.
+  virtual std::shared_ptr<CommandBuffer> dispatch(const Dispatch& dispatch) = 0;
+  // Submits the open command buffer, if there is one.
   virtual void flush() = 0;
   // Seconds on the GPU's clock for what `enqueue` dispatches. It runs that work and waits for it.
   // The queue is idle beforehand. `enqueue` may call allocate(), load() and dispatch(), and throw.

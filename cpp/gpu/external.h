@@ -1,30 +1,31 @@
-// What <mtlconv/metal.h> needs to work with an application's own device and encoder.
+// An application's own encoder. Nothing is submitted or waited for, and no memory that its
+// dispatches touch is ever recycled.
 #pragma once
 
-#include "gpu/driver.h"
+#include "gpu/queue.h"
 
 namespace mtlconv::gpu {
 
-// A device on a driver that the registry did not open.
-Device make_device(const std::string& name, std::unique_ptr<Driver> driver);
-
-// While one is alive, this thread's dispatches on `device` go to `sink` instead of its queue.
-// Nothing is submitted or waited for, so a kernel's first use is not checked, and no memory that
-// such a dispatch touches is ever recycled. Overlapping input and output are refused.
-class ExternalEncoding {
+class ExternalEncoder final : public Encoder {
  public:
-  ExternalEncoding(const Device& device, std::function<void(const Dispatch&)> sink);
-  ~ExternalEncoding();
-  ExternalEncoding(const ExternalEncoding&) = delete;
-  ExternalEncoding& operator=(const ExternalEncoding&) = delete;
+  ExternalEncoder(Queue& queue, Redirect redirect)
+      : queue_(queue), redirect_(std::move(redirect)) {}
 
-  // The one that is alive on this thread for `backend`, or null.
-  static const ExternalEncoding* current(const detail::Backend& backend);
-  void encode(const Dispatch& dispatch) const { sink_(dispatch); }
+  std::shared_ptr<Buffer> allocate(std::size_t bytes) override {
+    return queue_.allocate(bytes, Writer::elsewhere);
+  }
+  std::shared_ptr<Buffer> upload(const void* data, std::size_t bytes) override {
+    return queue_.upload(data, bytes, Writer::elsewhere);
+  }
+  bool may_wait() const override { return false; }
 
  private:
-  const detail::Backend& backend_;
-  std::function<void(const Dispatch&)> sink_;
+  void launch(const Step& step, const Arguments& arguments) override {
+    queue_.submit(step, arguments, &redirect_);
+  }
+
+  Queue& queue_;
+  const Redirect redirect_;
 };
 
 }  // namespace mtlconv::gpu

@@ -75,7 +75,7 @@ void Pool::release_finished() {
   }
 }
 
-std::shared_ptr<Batch> Pool::overdue() {
+std::shared_ptr<CommandBuffer> Pool::overdue() {
   release_finished();
   const std::lock_guard lock(mutex_);
   const bool too_many = dropped_bytes_ > std::max(limit_ / 4, kLeastDroppedBytes);

@@ -13,10 +13,10 @@ struct Block {
   std::shared_ptr<Memory> memory;
   std::size_t capacity = 0;
   bool reusable = false;
-  std::shared_ptr<Batch> last_use;
+  std::shared_ptr<CommandBuffer> last_use;
   std::shared_ptr<void> owner;  // Of adopted memory.
 
-  bool idle() const { return !last_use || last_use->state() != Batch::State::pending; }
+  bool idle() const { return !last_use || last_use->state() != CommandBuffer::State::pending; }
 };
 
 // Whether this process is a child forked after a GPU was opened. No driver survives that, so the
@@ -24,7 +24,8 @@ struct Block {
 bool forked();
 void watch_for_fork();
 
-// Who writes a block first: the queue, the CPU (in place, if it can), or an application's encoder.
+// Who writes a block first: the queue, the CPU (in place, if it can), or an application's encoder,
+// on whose behalf nothing waits.
 enum class Writer { queue, host, elsewhere };
 
 class Pool {
@@ -41,7 +42,7 @@ class Pool {
   // Lets go of dropped blocks whose last work has ended. An owner may run any code.
   void release_finished();
   // The work to wait for if it keeps too many dropped bytes alive, or null.
-  std::shared_ptr<Batch> overdue();
+  std::shared_ptr<CommandBuffer> overdue();
   void clear();
 
  private:

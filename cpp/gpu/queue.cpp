@@ -7,19 +7,18 @@
 #include <utility>
 
 #include "base/report.h"
-#include "gpu/external.h"
 
 namespace mtlconv::gpu {
 namespace {
 
-using detail::Buffer;
-using State = Batch::State;
+using State = CommandBuffer::State;
 
 // macOS kills a command buffer that runs for some hundreds of milliseconds, and estimates are
 // rough.
-constexpr double kBatchSeconds = 0.02;
-// How many such batches may be ahead of the caller, which bounds what runs on after an interrupt.
-constexpr std::size_t kMostLongBatches = 8;
+constexpr double kLongestSeconds = 0.02;
+// How many such command buffers may be ahead of the caller, which bounds what runs on after an
+// interrupt.
+constexpr std::size_t kMostAhead = 8;
 // A launch with fewer threadgroups would be no shorter, as they all run at once.
 constexpr std::uint32_t kFewestGroups = 256;
 constexpr std::size_t kLargestParams = 1024;
@@ -31,18 +30,15 @@ std::size_t pool_limit(const Limits& limits) {
   return megabytes ? std::strtoull(megabytes, nullptr, 10) << 20 : limits.total_bytes / 16;
 }
 
-void add_once(std::vector<std::shared_ptr<Batch>>& batches, const std::shared_ptr<Batch>& batch) {
-  if (std::find(batches.begin(), batches.end(), batch) == batches.end()) batches.push_back(batch);
-}
-
-// Leaves the pending batches and the first failed one.
-void prune(std::vector<std::shared_ptr<Batch>>& batches) {
+// Leaves the pending command buffers and the first failed one.
+void prune(std::vector<std::shared_ptr<CommandBuffer>>& command_buffers) {
   bool failed = false;
-  const auto needless = [&](const std::shared_ptr<Batch>& batch) {
-    const State state = batch->state();
+  const auto needless = [&](const std::shared_ptr<CommandBuffer>& commands) {
+    const State state = commands->state();
     return state == State::succeeded || (state == State::failed && std::exchange(failed, true));
   };
-  batches.erase(std::remove_if(batches.begin(), batches.end(), needless), batches.end());
+  command_buffers.erase(std::remove_if(command_buffers.begin(), command_buffers.end(), needless),
+                        command_buffers.end());
 }
 
 }  // namespace
@@ -57,8 +53,8 @@ GpuBuffer::GpuBuffer(std::shared_ptr<Pool> pool, Block block, std::size_t offset
   start = (memory.handle_is_address ? reinterpret_cast<std::uintptr_t>(memory.handle) : 0) + offset;
 }
 
-Queue::Queue(const detail::Backend& owner, std::unique_ptr<Driver> driver)
-    : owner_(owner),
+Queue::Queue(std::string device_name, std::unique_ptr<Driver> driver)
+    : Backend(std::move(device_name), false),
       driver_(std::move(driver)),
       limits_(driver_->limits()),
       pool_(std::make_shared<Pool>(pool_limit(limits_))),
@@ -69,16 +65,16 @@ Queue::Queue(const detail::Backend& owner, std::unique_ptr<Driver> driver)
 Queue::~Queue() {
   if (forked()) {
     static_cast<void>(new auto(std::make_tuple(std::move(driver_), pool_, std::move(pipelines_),
-                                               unfinished_, long_batches_, unreported_failure_)));
+                                               unfinished_, long_ones_, unreported_failure_)));
   }
   driver_.reset();
 }
 
 void Queue::check_usable() const {
   if (!forked()) return;
-  throw DeviceError(detail::join(
-      "the device ", owner_.name,
-      " cannot be used after fork: start processes with the 'spawn' method, or use the CPU"));
+  throw DeviceError(
+      join("the device ", name,
+           " cannot be used after fork: start processes with the 'spawn' method, or use the CPU"));
 }
 
 Queue::Lock Queue::acquire() const {
@@ -93,48 +89,51 @@ void Queue::check_may_wait() const {
       "work that is being timed cannot wait, copy or use a kernel for the first time");
 }
 
-bool Queue::may_hold_back() const {
-  return (!timing_ || limits_.needs_calibration) && !ExternalEncoding::current(owner_);
-}
+bool Queue::may_hold_back() const { return !timing_ || limits_.needs_calibration; }
 
-detail::Info Queue::info() const {
+Info Queue::info() const {
   const Lock lock = acquire();
-  return driver_->info();
+  Info lines = driver_->info();
+  lines.insert(lines.end(), {{"memory", join(limits_.total_bytes >> 20, " MiB")},
+                             {"largest buffer", join(limits_.max_buffer_bytes >> 20, " MiB")},
+                             {"threads in a threadgroup", join(limits_.max_threads)},
+                             {"threadgroup memory", join(limits_.threadgroup_bytes, " bytes")},
+                             {"matrix units", limits_.has_matrix_units ? "yes" : "no"}});
+  return lines;
 }
 
 // Only new memory adds to what queued work holds, so a chain that reuses its blocks never waits.
 void Queue::limit_dropped_bytes() {
-  while (const auto batch = pool_->overdue()) {
+  while (const auto commands = pool_->overdue()) {
     Lock lock = acquire();
     if (!may_hold_back()) return;
-    outwait(std::move(lock), {batch});
+    outwait(std::move(lock), {commands});
   }
 }
 
 std::shared_ptr<Buffer> Queue::allocate(std::size_t bytes, Writer writer) {
   check_usable();
-  if (bytes > limits_.max_buffer_bytes) throw detail::OutOfMemory(owner_.name, bytes);
+  if (bytes > limits_.max_buffer_bytes) throw OutOfMemory(name, bytes);
   pool_->release_finished();
   const std::size_t capacity = std::min(pool_->capacity_for(bytes), limits_.max_buffer_bytes);
-  const bool external = ExternalEncoding::current(owner_);
-  std::optional<Block> block = pool_->take(capacity, external ? Writer::elsewhere : writer);
+  std::optional<Block> block = pool_->take(capacity, writer);
   const auto fresh = [&] {
-    limit_dropped_bytes();
+    if (writer != Writer::elsewhere) limit_dropped_bytes();
     const Lock lock = acquire();
     return Block{driver_->allocate(capacity), capacity, true, nullptr, nullptr};
   };
   try {
     if (!block) block = fresh();
   } catch (const std::bad_alloc&) {
-    if (!external) drain();
+    if (writer != Writer::elsewhere) drain();
     pool_->clear();
     block = fresh();
   }
   return std::make_shared<GpuBuffer>(pool_, std::move(*block), 0, bytes);
 }
 
-std::shared_ptr<Buffer> Queue::upload(const void* data, std::size_t bytes) {
-  auto buffer = allocate(bytes, Writer::host);
+std::shared_ptr<Buffer> Queue::upload(const void* data, std::size_t bytes, Writer writer) {
+  auto buffer = allocate(bytes, writer);
   if (bytes == 0) return buffer;
   if (buffer->host) {
     std::memcpy(buffer->host, data, bytes);
@@ -156,57 +155,58 @@ std::shared_ptr<Buffer> Queue::adopt(void* handle, std::size_t offset, std::size
   auto buffer = std::make_shared<GpuBuffer>(
       pool_, Block{std::move(memory), bytes, false, nullptr, std::move(owner)}, offset, bytes);
   if (buffer->start % 16 != 0) {
-    detail::refuse("Tensor::adopt", "the data starts ", buffer->start % 16,
-                   " bytes past a multiple of 16, but must be aligned to 16 bytes");
+    refuse("Tensor::adopt", "the data starts ", buffer->start % 16,
+           " bytes past a multiple of 16, but must be aligned to 16 bytes");
   }
   return buffer;
 }
 
-Tensor::Location Queue::share(Buffer& buffer) {
+std::pair<void*, std::size_t> Queue::share(Buffer& buffer) {
   wait(buffer);
   Lock lock = acquire();
   Block& block = own(buffer).block_;
   block.reusable = false;
-  const Tensor::Location location = {block.memory->handle, own(buffer).offset_};
+  const std::pair location = {block.memory->handle, own(buffer).offset_};
   if (block.last_use) outwait(std::move(lock), {block.last_use});
   return location;
 }
 
-void Queue::outwait(Lock lock, Batches batches) {
-  if (batches.empty()) return;
+void Queue::outwait(Lock lock, CommandBuffers command_buffers) {
+  if (command_buffers.empty()) return;
   driver_->flush();
   // A wait for earlier work leaves the rest queued, and it must still count.
-  if (!unfinished_.empty() && batches.back() == unfinished_.back()) open_seconds_ = 0;
+  if (!unfinished_.empty() && command_buffers.back() == unfinished_.back()) open_seconds_ = 0;
   lock.unlock();
   // From the last, after which the others have finished too.
-  for (auto batch = batches.rbegin(); batch != batches.rend(); ++batch) {
+  for (auto commands = command_buffers.rbegin(); commands != command_buffers.rend(); ++commands) {
     try {
-      if ((*batch)->state() == State::pending) (*batch)->wait();
+      if ((*commands)->state() == State::pending) (*commands)->wait();
     } catch (const DeviceError&) {
       continue;
     }
   }
 }
 
-void Queue::outwait_in_steps(Lock lock, const Batches& batches) {
+void Queue::outwait_in_steps(Lock lock, const CommandBuffers& command_buffers) {
   check_may_wait();
-  const auto last =
-      std::find_first_of(unfinished_.rbegin(), unfinished_.rend(), batches.begin(), batches.end());
-  Batches steps;
-  std::copy_if(unfinished_.begin(), last.base(), std::back_inserter(steps), [&](const auto& batch) {
-    return std::find(long_batches_.begin(), long_batches_.end(), batch) != long_batches_.end();
-  });
+  const auto last = std::find_first_of(unfinished_.rbegin(), unfinished_.rend(),
+                                       command_buffers.begin(), command_buffers.end());
+  CommandBuffers steps;
+  std::copy_if(
+      unfinished_.begin(), last.base(), std::back_inserter(steps), [&](const auto& commands) {
+        return std::find(long_ones_.begin(), long_ones_.end(), commands) != long_ones_.end();
+      });
   for (const auto& step : steps) {
     outwait(std::move(lock), {step});
-    detail::check_interrupt();
+    check_interrupt();
     lock = acquire();
   }
-  outwait(std::move(lock), batches);
+  outwait(std::move(lock), command_buffers);
 }
 
 void Queue::wait(const Buffer& buffer) {
   Lock lock = acquire();
-  Batches sources = own(buffer).sources_;
+  CommandBuffers sources = own(buffer).sources_;
   outwait_in_steps(std::move(lock), sources);
   pool_->release_finished();
   prune(sources);
@@ -266,112 +266,116 @@ double Queue::time(const std::function<void()>& enqueue) {
   return driver_->time(enqueue);
 }
 
-const Pipeline& Queue::pipeline(const std::string& family, const std::string& name) {
+std::shared_ptr<const Pipeline> Queue::pipeline(const std::string& family,
+                                                const std::string& entry) {
   const Lock lock = acquire();
-  Built& built = pipelines_[name];
+  auto& [key, built] = *pipelines_.try_emplace(entry).first;
   try {
-    if (!built.pipeline && built.failure.empty()) built.pipeline = driver_->load(family, name);
+    if (!built.pipeline && built.failure.empty()) {
+      built.pipeline = driver_->load(family, entry);
+      built.pipeline->name = key;
+    }
   } catch (const DeviceError& error) {
     built.failure = error.what();
   }
   if (!built.pipeline) throw DeviceError(built.failure);
-  return *built.pipeline;
+  return built.pipeline;
 }
 
-void Queue::record(const Job& job, const std::shared_ptr<Batch>& batch) {
-  if (unfinished_.empty() || unfinished_.back() != batch) {
+void Queue::record(const Step& step, const Arguments& arguments, bool continues,
+                   const std::shared_ptr<CommandBuffer>& commands) {
+  using Kind = Binding::Kind;
+  if (unfinished_.empty() || unfinished_.back() != commands) {
     forget_finished();
-    unfinished_.push_back(batch);
+    unfinished_.push_back(commands);
   }
-  Batches sources;
-  for (int slot = 0; slot < kSlotCount; ++slot) {
-    if (!job.arguments[slot].buffer) continue;
-    const GpuBuffer& buffer = own(*job.arguments[slot].buffer);
-    buffer.block_.last_use = batch;
+  CommandBuffers sources;
+  for (std::size_t i = 0; i < step.bindings.size(); ++i) {
+    if (!arguments[i].buffer) continue;
+    const GpuBuffer& buffer = own(*arguments[i].buffer);
+    buffer.block_.last_use = commands;
     if (timing_ && !limits_.needs_calibration) timed_memory_.push_back(buffer.block_.memory);
-    if (slot == kY && !job.continues) continue;
+    if (step.bindings[i].kind == Kind::output && !continues) continue;
     for (const auto& source : buffer.sources_) add_once(sources, source);
   }
-  // Asking a driver about a batch has its price, so only a list that has grown is pruned.
+  // Asking a driver about a command buffer has its price, so only a list that has grown is pruned.
   if (sources.size() > 2) prune(sources);
-  add_once(sources, batch);
-  if (const Buffer* scratch = job.arguments[kScratch].buffer) own(*scratch).sources_ = sources;
-  own(*job.arguments[kY].buffer).sources_ = std::move(sources);
+  add_once(sources, commands);
+  for (std::size_t i = 0; i < step.bindings.size(); ++i) {
+    const Kind kind = step.bindings[i].kind;
+    if (kind == Kind::output || kind == Kind::scratch) own(*arguments[i].buffer).sources_ = sources;
+  }
 }
 
-bool Queue::launch(const Job& job, const Part& part, Dispatch dispatch) {
-  const ExternalEncoding* external = ExternalEncoding::current(owner_);
-  const Lock lock = acquire();
-  for (int slot = 0; slot < kSlotCount; ++slot) {
-    const Job::Argument& argument = job.arguments[slot];
-    if (!argument.buffer) continue;
-    const GpuBuffer& buffer = own(*argument.buffer);
-    dispatch.bindings[slot] = {buffer.block_.memory.get(), buffer.offset_ + argument.offset};
-    if (external) buffer.block_.reusable = false;
-  }
-  if (external) {
-    external->encode(dispatch);
-    return false;
-  }
-  const auto batch = driver_->dispatch(dispatch);
-  record(job, batch);
-  // A job's remainder may leave most of the device idle, and so look slow.
-  const bool is_remainder = dispatch.groups < std::min(part.groups, job.groups);
-  return part.workload &&
-         calibration_.add(batch.get(), *part.workload, is_remainder ? 0 : dispatch.seconds);
-}
-
-// Closes the open batch once it is long, and keeps the caller at most so many long batches ahead.
-// With none, it waits for everything.
+// Closes the open command buffer once it is long, and keeps the caller at most so many long command
+// buffers ahead. With none, it waits for everything.
 void Queue::pace(double seconds, std::size_t most_ahead) {
   Lock lock = acquire();
   if (!may_hold_back()) return;
   open_seconds_ += seconds;
-  if ((open_seconds_ < kBatchSeconds / 2 && most_ahead > 0) || unfinished_.empty()) return;
+  if ((open_seconds_ < kLongestSeconds / 2 && most_ahead > 0) || unfinished_.empty()) return;
   driver_->flush();
   open_seconds_ = 0;
-  long_batches_.push_back(unfinished_.back());
-  if (long_batches_.size() <= most_ahead) return;
-  const auto kept = long_batches_.end() - most_ahead;
+  long_ones_.push_back(unfinished_.back());
+  if (long_ones_.size() <= most_ahead) return;
+  const auto kept = long_ones_.end() - most_ahead;
   const auto last_due = *std::prev(kept);
-  long_batches_.erase(long_batches_.begin(), kept);
+  long_ones_.erase(long_ones_.begin(), kept);
   outwait(std::move(lock), {last_due});
-  detail::check_interrupt();
+  check_interrupt();
 }
 
-Queue::Part Queue::next_part(const Job& job) {
+Queue::Part Queue::next_part(const Step& step) {
   Part part;
   if (limits_.needs_calibration) {
     const Lock lock = acquire();
     forget_finished();
-    part.workload = &calibration_.workload(job.pipeline, job.seconds / job.groups);
+    part.workload = &calibration_.workload(step.pipeline.get(), step.seconds / step.groups);
     part.slowdown = part.workload->slowdown;
     part.is_slow = limits_.is_cpu || part.slowdown > 1;
   }
-  const double share = kBatchSeconds / std::max(job.seconds * part.slowdown, kBatchSeconds);
-  const auto groups = std::uint32_t(std::ceil(job.groups * share));
-  part.groups = part.is_slow ? detail::round_up<std::uint32_t>(groups, limits_.fewest_groups)
+  const double share = kLongestSeconds / std::max(step.seconds * part.slowdown, kLongestSeconds);
+  const auto groups = std::uint32_t(std::ceil(step.groups * share));
+  part.groups = part.is_slow ? round_up<std::uint32_t>(groups, limits_.fewest_groups)
                              : std::max(groups, kFewestGroups);
   return part;
 }
 
-void Queue::submit(const Job& whole) {
+void Queue::submit(const Step& step, const Arguments& arguments, const Redirect* redirect) {
   alignas(16) std::byte params[kLargestParams];
-  std::memcpy(params, whole.params, whole.params_bytes);
-  Job job = whole;
-  for (std::uint32_t first = 0; first < job.groups; job.continues = true) {
+  std::copy(step.params.begin(), step.params.end(), params);
+  Dispatch dispatch = {step.pipeline.get(), {}, step.bindings.size(), params,
+                       step.params.size(),  0,  step.threads};
+  for (std::uint32_t first = 0; first < step.groups; first += dispatch.groups) {
     std::memcpy(params, &first, sizeof(first));
-    const Part part = next_part(job);
-    const std::uint32_t groups = std::min(part.groups, job.groups - first);
-    const double seconds = job.seconds * groups / job.groups;
-    const bool is_trial = launch(
-        job, part, {job.pipeline, {}, params, job.params_bytes, groups, job.threads, seconds});
-    const double expected = seconds * part.slowdown;
+    const Part part = next_part(step);
+    dispatch.groups = std::min(part.groups, step.groups - first);
+    dispatch.seconds = step.seconds * dispatch.groups / step.groups;
+
+    Lock lock = acquire();
+    for (std::size_t i = 0; i < dispatch.buffer_count; ++i) {
+      if (!arguments[i].buffer) continue;
+      const GpuBuffer& buffer = own(*arguments[i].buffer);
+      dispatch.buffers[i] = {buffer.block_.memory.get(), buffer.offset_ + arguments[i].offset};
+      if (redirect) buffer.block_.reusable = false;  // Nothing will say when that work has ended.
+    }
+    if (redirect) {
+      (*redirect)(dispatch);
+      continue;
+    }
+    const auto commands = driver_->dispatch(dispatch);
+    record(step, arguments, step.continues || first > 0, commands);
+    // A step's remainder may leave most of the device idle, and so look slow.
+    const bool is_remainder = dispatch.groups < std::min(part.groups, step.groups);
+    const bool is_trial = part.workload && calibration_.add(commands.get(), *part.workload,
+                                                            is_remainder ? 0 : dispatch.seconds);
+    lock.unlock();
+
+    const double expected = dispatch.seconds * part.slowdown;
     // Slow work may be slower still on other data, and a single group of it may be long.
     const std::size_t most_ahead =
-        part.is_slow ? (expected < 4 * kBatchSeconds ? 1 : 0) : kMostLongBatches;
+        part.is_slow ? (expected < 4 * kLongestSeconds ? 1 : 0) : kMostAhead;
     pace(expected, is_trial ? 0 : most_ahead);
-    first += groups;
   }
 }
 

@@ -10,7 +10,7 @@
 
 namespace mtlconv::gpu {
 
-class GpuBuffer : public detail::Buffer {
+class GpuBuffer : public Buffer {
  public:
   GpuBuffer(std::shared_ptr<Pool> pool, Block block, std::size_t offset, std::size_t size);
   ~GpuBuffer() override { pool_->give_back(std::move(block_)); }
@@ -21,78 +21,73 @@ class GpuBuffer : public detail::Buffer {
   const std::size_t offset_;
   // Guarded by the queue's lock.
   mutable Block block_;
-  mutable std::vector<std::shared_ptr<Batch>> sources_;  // Unfinished or failed work behind it.
+  mutable std::vector<std::shared_ptr<CommandBuffer>>
+      sources_;  // Unfinished or failed work behind it.
 };
 
-// One kernel's run. The queue splits it into several launches if it is long.
-struct Job {
-  struct Argument {
-    const detail::Buffer* buffer = nullptr;
-    std::size_t offset = 0;
-  };
-  const Pipeline* pipeline = nullptr;
-  std::array<Argument, kSlotCount> arguments = {};
-  const void* params = nullptr;  // Starts with first_group, which the queue sets.
-  std::size_t params_bytes = 0;
-  std::uint32_t groups = 0, threads = 0;
-  double seconds = 0;      // Estimated.
-  bool continues = false;  // Whether earlier jobs made a part of the same result.
-};
+// Takes a dispatch in the queue's stead.
+using Redirect = std::function<void(const Dispatch&)>;
 
-class Queue {
+class Queue : public Backend {
  public:
-  Queue(const detail::Backend& owner, std::unique_ptr<Driver> driver);
-  ~Queue();
+  Queue(std::string device_name, std::unique_ptr<Driver> driver);
+  ~Queue() override;
 
   const Limits& limits() const { return limits_; }
-  detail::Info info() const;
-  // Throws DeviceError in a forked child.
-  void check_usable() const;
-  // Throws DeviceError inside time().
-  void check_may_wait() const;
+  Info info() const override;
+  void check_usable() const override;
+  void check_may_wait() const override;
 
-  std::shared_ptr<detail::Buffer> allocate(std::size_t bytes, Writer writer = Writer::queue);
-  std::shared_ptr<detail::Buffer> upload(const void* data, std::size_t bytes);
-  std::shared_ptr<detail::Buffer> adopt(void* handle, std::size_t offset, std::size_t bytes,
-                                        std::shared_ptr<void> owner);
-  Tensor::Location share(detail::Buffer& buffer);
-  void wait(const detail::Buffer& buffer);
-  void download(const detail::Buffer& buffer, void* destination);
-  void synchronize();
-  double time(const std::function<void()>& enqueue);
+  std::shared_ptr<Buffer> allocate(std::size_t bytes, Writer writer);
+  std::shared_ptr<Buffer> allocate(std::size_t bytes) override {
+    return allocate(bytes, Writer::queue);
+  }
+  std::shared_ptr<Buffer> upload(const void* data, std::size_t bytes, Writer writer);
+  std::shared_ptr<Buffer> upload(const void* data, std::size_t bytes) override {
+    return upload(data, bytes, Writer::host);
+  }
+  std::shared_ptr<Buffer> adopt(void* handle, std::size_t offset, std::size_t bytes,
+                                std::shared_ptr<void> owner) override;
+  std::pair<void*, std::size_t> share(Buffer& buffer) override;
+  void wait(const Buffer& buffer) override;
+  void download(const Buffer& buffer, void* destination) override;
+  void synchronize() override;
+  double time(const std::function<void()>& enqueue) override;
 
   // Builds the kernel at its first use. Throws DeviceError, every time, if that failed.
-  const Pipeline& pipeline(const std::string& family, const std::string& name);
-  void submit(const Job& job);
+  std::shared_ptr<const Pipeline> pipeline(const std::string& family, const std::string& entry);
+  // Launches a step, in parts if it is long, here or through `redirect`.
+  void submit(const Step& step, const Arguments& arguments, const Redirect* redirect);
 
  private:
   using Lock = std::unique_lock<std::recursive_mutex>;
-  using Batches = std::vector<std::shared_ptr<Batch>>;
+  using CommandBuffers = std::vector<std::shared_ptr<CommandBuffer>>;
 
   Lock acquire() const;
   // Whether the caller can be made to wait for the device to catch up.
   bool may_hold_back() const;
   void limit_dropped_bytes();
-  // The next launch of a job, which may take fewer groups than this if fewer are left.
+  // The next launch of a step, which may take fewer groups than this if fewer are left.
   struct Part {
     std::uint32_t groups = 0;
     Calibration::Workload* workload = nullptr;  // Null if the device needs no calibration.
     double slowdown = 1;
     bool is_slow = false;
   };
-  Part next_part(const Job& job);
-  // Returns whether to wait for the launch, to learn its speed.
-  bool launch(const Job& job, const Part& part, Dispatch dispatch);
-  void record(const Job& job, const std::shared_ptr<Batch>& batch);
+  Part next_part(const Step& step);
+  void launch(const Step& step, const Arguments& arguments) override {
+    submit(step, arguments, nullptr);
+  }
+  void record(const Step& step, const Arguments& arguments, bool continues,
+              const std::shared_ptr<CommandBuffer>& commands);
   void pace(double seconds, std::size_t most_ahead);
   // Waits without the lock, for work whose failure is reported elsewhere.
-  void outwait(Lock lock, Batches batches);
-  // The same, answering an interrupt after each long batch on the way.
-  void outwait_in_steps(Lock lock, const Batches& batches);
+  void outwait(Lock lock, CommandBuffers command_buffers);
+  // The same, answering an interrupt after each long command buffer on the way.
+  void outwait_in_steps(Lock lock, const CommandBuffers& command_buffers);
   void drain();
   void forget_finished();
 
-  const detail::Backend& owner_;
   std::unique_ptr<Driver> driver_;
   const Limits limits_;
   std::shared_ptr<Pool> pool_;
@@ -100,12 +95,12 @@ class Queue {
   // Recursive, since time() holds it while its caller queues work.
   mutable std::recursive_mutex mutex_;
   struct Built {
-    std::unique_ptr<Pipeline> pipeline;
+    std::shared_ptr<Pipeline> pipeline;
     std::string failure;
   };
   std::map<std::string, Built> pipelines_;
-  std::deque<std::shared_ptr<Batch>> unfinished_, long_batches_;
-  std::shared_ptr<Batch> unreported_failure_;
+  std::deque<std::shared_ptr<CommandBuffer>> unfinished_, long_ones_;
+  std::shared_ptr<CommandBuffer> unreported_failure_;
   Calibration calibration_;
   double open_seconds_ = 0;
   bool timing_ = false;

@@ -36,7 +36,7 @@ class BufferMemory final : public gpu::Memory {
   const Held<id<MTLBuffer>> buffer_;
 };
 
-struct KernelPipeline final : gpu::Pipeline {
+struct KernelPipeline final : detail::Pipeline {
   KernelPipeline(id<MTLComputePipelineState> built, id<MTLBuffer> spare)
       : state(built), placeholder(spare) {
     max_threads = int(built.maxTotalThreadsPerThreadgroup);
@@ -67,7 +67,7 @@ struct Session {
 
   id<MTLDevice> device;
   const bool unified;
-  id<MTLBuffer> placeholder;  // Bound to the slots that a dispatch leaves empty.
+  id<MTLBuffer> placeholder;  // Bound to the buffers that a dispatch leaves empty.
   Queue queue;
   Shaders shaders;
 };
@@ -120,7 +120,7 @@ class MetalDriver final : public gpu::Driver {
     });
   }
 
-  void upload(const void* source, gpu::Binding destination, std::size_t bytes) override {
+  void upload(const void* source, gpu::Address destination, std::size_t bytes) override {
     in_stages(bytes, [&](id<MTLBuffer> staging, std::size_t first, std::size_t count) {
       std::memcpy(staging.contents, static_cast<const char*>(source) + first, count);
       session_->queue.copy(staging, 0, (__bridge id<MTLBuffer>)destination.memory->handle,
@@ -128,7 +128,7 @@ class MetalDriver final : public gpu::Driver {
     });
   }
 
-  void download(gpu::Binding source, void* destination, std::size_t bytes) override {
+  void download(gpu::Address source, void* destination, std::size_t bytes) override {
     in_stages(bytes, [&](id<MTLBuffer> staging, std::size_t first, std::size_t count) {
       session_->queue.copy((__bridge id<MTLBuffer>)source.memory->handle, source.offset + first,
                            staging, 0, detail::round_up(count, kCopyUnit));
@@ -136,14 +136,15 @@ class MetalDriver final : public gpu::Driver {
     });
   }
 
-  std::unique_ptr<gpu::Pipeline> load(const std::string& family, const std::string& name) override {
+  std::unique_ptr<detail::Pipeline> load(const std::string& family,
+                                         const std::string& name) override {
     return with_pool([&] {
       return std::make_unique<KernelPipeline>(
           session_->shaders.build(session_->device, family, name), session_->placeholder);
     });
   }
 
-  std::shared_ptr<gpu::Batch> dispatch(const gpu::Dispatch& dispatch) override {
+  std::shared_ptr<gpu::CommandBuffer> dispatch(const gpu::Dispatch& dispatch) override {
     return with_pool([&] { return session_->queue.dispatch(dispatch); });
   }
 
@@ -191,15 +192,15 @@ bool can_encode(id<MTLComputeCommandEncoder> encoder, const gpu::Dispatch& dispa
 void encode_dispatch(id<MTLComputeCommandEncoder> encoder, const gpu::Dispatch& dispatch) {
   const auto& pipeline = static_cast<const KernelPipeline&>(*dispatch.pipeline);
   [encoder setComputePipelineState:*pipeline.state];
-  for (NSUInteger slot = 0; slot < gpu::kSlotCount; ++slot) {
+  for (NSUInteger i = 0; i < dispatch.buffer_count; ++i) {
     // Metal wants every buffer that a kernel could touch, even behind a false condition.
-    if (const auto [memory, offset] = dispatch.bindings[slot]; memory) {
-      [encoder setBuffer:(__bridge id<MTLBuffer>)memory->handle offset:offset atIndex:slot];
+    if (const auto [memory, offset] = dispatch.buffers[i]; memory) {
+      [encoder setBuffer:(__bridge id<MTLBuffer>)memory->handle offset:offset atIndex:i];
     } else {
-      [encoder setBuffer:*pipeline.placeholder offset:0 atIndex:slot];
+      [encoder setBuffer:*pipeline.placeholder offset:0 atIndex:i];
     }
   }
-  [encoder setBytes:dispatch.params length:dispatch.params_bytes atIndex:gpu::kSlotCount];
+  [encoder setBytes:dispatch.params length:dispatch.params_bytes atIndex:detail::kMostBindings];
   [encoder dispatchThreadgroups:MTLSizeMake(dispatch.groups, 1, 1)
           threadsPerThreadgroup:MTLSizeMake(dispatch.threads, 1, 1)];
 }

@@ -13,7 +13,7 @@
 
 namespace mtlconv::metal {
 
-class CommandBatch;
+class MetalCommands;
 
 // Call it inside an autorelease pool, and from one thread at a time.
 class Queue {
@@ -22,7 +22,7 @@ class Queue {
   Queue(id<MTLDevice> device, id<MTLBuffer> token);
   ~Queue();
 
-  std::shared_ptr<gpu::Batch> dispatch(const gpu::Dispatch& dispatch);
+  std::shared_ptr<gpu::CommandBuffer> dispatch(const gpu::Dispatch& dispatch);
   void flush();
   // Comes after all queued work, and waits.
   void copy(id<MTLBuffer> source, std::size_t source_offset, id<MTLBuffer> destination,
@@ -34,8 +34,8 @@ class Queue {
 
   // These need the lock.
   void renew();
-  std::shared_ptr<CommandBatch> new_batch();
-  void open_batch();
+  std::shared_ptr<MetalCommands> new_commands();
+  void open_commands();
   void commit();
   void finish();
 
@@ -43,13 +43,13 @@ class Queue {
   id<MTLCommandQueue> queue_ = nil;
   id<MTLBuffer> token_;
   id<MTLComputeCommandEncoder> encoder_ = nil;  // Of `last_`, until that is committed.
-  std::shared_ptr<CommandBatch> last_;
-  std::shared_ptr<CommandBatch> committed_;  // The latest.
-  int dispatches_ = 0;                       // In `encoder_`.
-  double seconds_ = 0;                       // Their estimate.
-  int quiet_pauses_ = 0;                     // Begun since the latest dispatch.
+  std::shared_ptr<MetalCommands> last_;
+  std::shared_ptr<MetalCommands> committed_;  // The latest.
+  int dispatches_ = 0;                        // In `encoder_`.
+  double seconds_ = 0;                        // Their estimate.
+  int quiet_pauses_ = 0;                      // Begun since the latest dispatch.
   bool timing_ = false, closing_ = false;
-  std::vector<std::shared_ptr<CommandBatch>> timed_;
+  std::vector<std::shared_ptr<MetalCommands>> timed_;
 
   std::mutex mutex_;
   std::condition_variable opened_;

@@ -11,43 +11,43 @@ namespace mtlconv::metal {
 
 // Enough to hide the cost of a commit, and few enough that the GPU starts on a long chain while
 // the rest of it is being encoded.
-constexpr int kDispatchesPerBatch = 48;
+constexpr int kMostDispatches = 48;
 // For the watchdog. The dispatch that passes this may be twice as long again.
-constexpr double kSecondsPerBatch = 0.01;
+constexpr double kMostSeconds = 0.01;
 // Far longer than the gap between the calls of a chain, even in Python.
 constexpr std::chrono::microseconds kPause(500);
 // A busy GPU gains nothing from a commit, so then the caller gets this many pauses to come back.
 constexpr int kMostPauses = 32;
 
-class CommandBatch final : public gpu::Batch {
+class MetalCommands final : public gpu::CommandBuffer {
  public:
-  explicit CommandBatch(id<MTLCommandBuffer> buffer) : commands(buffer) {}
+  explicit MetalCommands(id<MTLCommandBuffer> made) : buffer(made) {}
 
   void commit() {
-    [*commands commit];
+    [*buffer commit];
     committed_ = true;
   }
 
   State state() override {
     if (!committed_) return State::pending;
-    const MTLCommandBufferStatus status = [*commands status];
+    const MTLCommandBufferStatus status = [*buffer status];
     if (status == MTLCommandBufferStatusCompleted) return State::succeeded;
     return status == MTLCommandBufferStatusError ? State::failed : State::pending;
   }
 
   void finish() {
-    if (state() == State::pending) [*commands waitUntilCompleted];
+    if (state() == State::pending) [*buffer waitUntilCompleted];
   }
 
   void wait() override {
     with_pool([&] {
       finish();
       if (state() == State::succeeded) return;
-      throw DeviceError("metal: a command buffer failed: " + describe([*commands error]));
+      throw DeviceError("metal: a command buffer failed: " + describe([*buffer error]));
     });
   }
 
-  const Held<id<MTLCommandBuffer>> commands;
+  const Held<id<MTLCommandBuffer>> buffer;
 
  private:
   std::atomic<bool> committed_{false};
@@ -83,43 +83,43 @@ void Queue::commit_when_left() {
     opened_.wait_for(lock, kPause, [&] { return closing_; });
     if (quiet_pauses_ == 0 || !is_open()) continue;
     with_pool([&] {
-      const bool is_busy = committed_ && committed_->state() == gpu::Batch::State::pending;
+      const bool is_busy = committed_ && committed_->state() == gpu::CommandBuffer::State::pending;
       if (!is_busy || quiet_pauses_ >= kMostPauses) commit();
     });
   }
 }
 
-std::shared_ptr<CommandBatch> Queue::new_batch() {
+std::shared_ptr<MetalCommands> Queue::new_commands() {
   // After a hang or repeated faults, macOS refuses all further work on that queue.
-  if (last_ && last_->state() == gpu::Batch::State::failed) renew();
+  if (last_ && last_->state() == gpu::CommandBuffer::State::failed) renew();
   // This kind retains its buffers, so memory may be dropped while work still uses it.
-  id<MTLCommandBuffer> commands = [queue_ commandBuffer];
-  if (!commands) throw DeviceError("metal: cannot make a command buffer");
-  return std::make_shared<CommandBatch>(commands);
+  id<MTLCommandBuffer> made = [queue_ commandBuffer];
+  if (!made) throw DeviceError("metal: cannot make a command buffer");
+  return std::make_shared<MetalCommands>(made);
 }
 
-void Queue::open_batch() {
+void Queue::open_commands() {
   if (!committer_.joinable()) committer_ = std::thread(&Queue::commit_when_left, this);
-  const auto batch = new_batch();
-  encoder_ = [*batch->commands computeCommandEncoder];
+  const auto commands = new_commands();
+  encoder_ = [*commands->buffer computeCommandEncoder];
   if (!encoder_) throw DeviceError("metal: cannot make a compute encoder");
   // Metal orders command buffers only through the tracked resources that they share, and an
   // adopted buffer may be untracked. So each one claims to write the token.
   [encoder_ useResource:token_ usage:MTLResourceUsageRead | MTLResourceUsageWrite];
-  last_ = batch;
+  last_ = commands;
   dispatches_ = 0;
   seconds_ = 0;
-  if (timing_) timed_.push_back(batch);
+  if (timing_) timed_.push_back(commands);
   opened_.notify_one();
 }
 
-std::shared_ptr<gpu::Batch> Queue::dispatch(const gpu::Dispatch& dispatch) {
+std::shared_ptr<gpu::CommandBuffer> Queue::dispatch(const gpu::Dispatch& dispatch) {
   const std::lock_guard lock(mutex_);
-  if (!encoder_) open_batch();
+  if (!encoder_) open_commands();
   encode_dispatch(encoder_, dispatch);
   quiet_pauses_ = 0;
   seconds_ += dispatch.seconds;
-  if (++dispatches_ >= kDispatchesPerBatch || seconds_ >= kSecondsPerBatch) commit();
+  if (++dispatches_ >= kMostDispatches || seconds_ >= kMostSeconds) commit();
   return last_;
 }
 
@@ -145,8 +145,8 @@ void Queue::copy(id<MTLBuffer> source, std::size_t source_offset, id<MTLBuffer> 
                  std::size_t destination_offset, std::size_t bytes) {
   const std::lock_guard lock(mutex_);
   finish();
-  const auto batch = new_batch();
-  id<MTLBlitCommandEncoder> blit = [*batch->commands blitCommandEncoder];
+  const auto commands = new_commands();
+  id<MTLBlitCommandEncoder> blit = [*commands->buffer blitCommandEncoder];
   if (!blit) throw DeviceError("metal: cannot make a blit encoder");
   [blit copyFromBuffer:source
            sourceOffset:source_offset
@@ -154,9 +154,9 @@ void Queue::copy(id<MTLBuffer> source, std::size_t source_offset, id<MTLBuffer> 
       destinationOffset:destination_offset
                    size:bytes];
   [blit endEncoding];
-  batch->commit();
-  last_ = batch;
-  batch->wait();
+  commands->commit();
+  last_ = commands;
+  commands->wait();
 }
 
 double Queue::time(const std::function<void()>& enqueue) {
@@ -172,16 +172,16 @@ double Queue::time(const std::function<void()>& enqueue) {
   }
   lock.lock();
   timing_ = false;
-  const auto batches = std::exchange(timed_, {});
+  const auto command_buffers = std::exchange(timed_, {});
   finish();
   if (error) std::rethrow_exception(error);
 
   // Long work is committed in parts. Neither the gaps between them nor their overlaps count.
   double seconds = 0, previous_end = 0;
-  for (const auto& batch : batches) {
-    batch->wait();
-    const double start = std::max(previous_end, [*batch->commands GPUStartTime]);
-    previous_end = std::max(start, [*batch->commands GPUEndTime]);
+  for (const auto& commands : command_buffers) {
+    commands->wait();
+    const double start = std::max(previous_end, [*commands->buffer GPUStartTime]);
+    previous_end = std::max(start, [*commands->buffer GPUEndTime]);
     seconds += previous_end - start;
   }
   return seconds;

@@ -11,10 +11,11 @@
 namespace mtlconv::opencl {
 namespace {
 
-using gpu::Binding;
+using gpu::Address;
 
-// Bounds what a pending batch keeps from being recycled, and lets the device start on a long chain.
-constexpr std::size_t kDispatchesInBatch = 32;
+// Bounds what a pending command buffer keeps from being recycled, and lets the device start on a
+// long chain.
+constexpr std::size_t kMostDispatches = 32;
 
 // OpenCL itself keeps a released buffer until the work on it is done.
 struct Memory : gpu::Memory {
@@ -22,12 +23,12 @@ struct Memory : gpu::Memory {
   const MemObject buffer;
 };
 
-cl_mem buffer_of(Binding binding) {
-  return binding.memory ? static_cast<cl_mem>(binding.memory->handle) : nullptr;
+cl_mem buffer_of(Address address) {
+  return address.memory ? static_cast<cl_mem>(address.memory->handle) : nullptr;
 }
 
 // Every launch's event is kept, since a failed launch need not fail the ones after it.
-class Batch : public gpu::Batch {
+class CommandBuffer : public gpu::CommandBuffer {
  public:
   void add(Event launch) { launches_.push_back(std::move(launch)); }
   std::size_t size() const { return launches_.size(); }
@@ -82,7 +83,7 @@ class Batch : public gpu::Batch {
   std::atomic<cl_int> status_{CL_QUEUED};
 };
 
-struct Pipeline : gpu::Pipeline {
+struct Pipeline : detail::Pipeline {
   Kernel kernel;
 };
 
@@ -133,19 +134,20 @@ class Driver : public gpu::Driver {
     return std::make_shared<Memory>(MemObject(buffer));
   }
 
-  void upload(const void* source, Binding destination, std::size_t bytes) override {
+  void upload(const void* source, Address destination, std::size_t bytes) override {
     check(cl().EnqueueWriteBuffer(queue(), buffer_of(destination), CL_TRUE, destination.offset,
                                   bytes, source, 0, nullptr, nullptr),
           "copy to the device");
   }
 
-  void download(Binding source, void* destination, std::size_t bytes) override {
+  void download(Address source, void* destination, std::size_t bytes) override {
     check(cl().EnqueueReadBuffer(queue(), buffer_of(source), CL_TRUE, source.offset, bytes,
                                  destination, 0, nullptr, nullptr),
           "copy from the device");
   }
 
-  std::unique_ptr<gpu::Pipeline> load(const std::string& family, const std::string& name) override {
+  std::unique_ptr<detail::Pipeline> load(const std::string& family,
+                                         const std::string& name) override {
     auto pipeline = std::make_unique<Pipeline>();
     pipeline->kernel =
         create<Kernel>("create a kernel", cl().CreateKernel, program(family), name.c_str());
@@ -156,16 +158,16 @@ class Driver : public gpu::Driver {
     return pipeline;
   }
 
-  std::shared_ptr<gpu::Batch> dispatch(const gpu::Dispatch& dispatch) override {
+  std::shared_ptr<gpu::CommandBuffer> dispatch(const gpu::Dispatch& dispatch) override {
     const cl_kernel kernel = static_cast<const Pipeline*>(dispatch.pipeline)->kernel.get();
     cl_uint index = 0;
     const auto pass = [&](const void* value, std::size_t bytes) {
       check(cl().SetKernelArg(kernel, index++, bytes, value), "set a kernel's argument");
     };
-    cl_ulong offsets[gpu::kSlotCount];
-    for (const Binding& binding : dispatch.bindings) {
-      const cl_mem buffer = buffer_of(binding);
-      offsets[index] = binding.offset;
+    cl_ulong offsets[detail::kMostBindings];
+    for (const Address& address : dispatch.buffers) {
+      const cl_mem buffer = buffer_of(address);
+      offsets[index] = address.offset;
       pass(&buffer, sizeof(buffer));
     }
     pass(dispatch.params, dispatch.params_bytes);
@@ -177,17 +179,18 @@ class Driver : public gpu::Driver {
                                     &launch),
           "launch a kernel");
     if (!open_) {
-      open_ = std::make_shared<Batch>();
+      open_ = std::make_shared<CommandBuffer>();
       if (timed_) timed_->push_back(open_);
     }
-    const auto batch = open_;
-    batch->add(Event(launch));
-    if (batch->size() >= kDispatchesInBatch && !timed_) flush();
-    return batch;
+    const auto commands = open_;
+    commands->add(Event(launch));
+    if (commands->size() >= kMostDispatches && !timed_) flush();
+    return commands;
   }
 
   void flush() override {
-    if (const auto batch = std::exchange(open_, nullptr)) batch->submit(cl().Flush(queue_.get()));
+    if (const auto commands = std::exchange(open_, nullptr))
+      commands->submit(cl().Flush(queue_.get()));
   }
 
   double time(const std::function<void()>& enqueue) override {
@@ -198,9 +201,9 @@ class Driver : public gpu::Driver {
     flush();
     // Gaps between launches are left out: they show the CPU's pace.
     double total = 0;
-    for (const auto& batch : *timed_) {
-      batch->wait();
-      for (const double seconds : batch->launch_seconds()) total += seconds;
+    for (const auto& commands : *timed_) {
+      commands->wait();
+      for (const double seconds : commands->launch_seconds()) total += seconds;
     }
     return total;
   }
@@ -246,8 +249,8 @@ class Driver : public gpu::Driver {
   Context context_;
   CommandQueue queue_;
   std::map<std::string, Family> families_;
-  std::shared_ptr<Batch> open_;
-  std::optional<std::vector<std::shared_ptr<Batch>>> timed_;  // Inside time().
+  std::shared_ptr<CommandBuffer> open_;
+  std::optional<std::vector<std::shared_ptr<CommandBuffer>>> timed_;  // Inside time().
 };
 
 }  // namespace

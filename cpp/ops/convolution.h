@@ -1,21 +1,13 @@
-// A validated convolution, in the one form that every back end sees: NHWC, with all three ops
-// told apart only by `transposed` and `groups`.
+// Convolution, in the one form that every back end sees: NHWC, with depthwise, dense and transposed
+// told apart only by `transposed` and `groups`. Its inputs are x and, maybe, a residual.
 #pragma once
 
-#include <mtlconv/options.h>
+#include "ops/op.h"
+#include "ops/window.h"
 
 namespace mtlconv::detail {
 
-// One image or weight tensor holds fewer elements than this.
-constexpr std::int64_t kElementLimit = std::int64_t{1} << 31;
-
-// One spatial axis of a filter.
-struct Window {
-  int size = 1, stride = 1, dilation = 1;
-  int span() const { return (size - 1) * dilation + 1; }
-};
-
-enum class Smooth { none, sigmoid, tanh, silu, hardswish, gelu };
+#include "../../shaders/smooth.h"
 
 // Everything about a convolution that does not depend on the input's size.
 struct Filter {
@@ -29,6 +21,7 @@ struct Filter {
   Smooth smooth = Smooth::none;
   Precision precision = Precision::standard;
 
+  void set_activation(const Activation& activation);
   int group_inputs() const { return in_channels / groups; }
   int group_outputs() const { return out_channels / groups; }
   int taps() const { return rows.size * columns.size; }
@@ -36,11 +29,11 @@ struct Filter {
   bool depthwise() const { return groups == in_channels; }
 };
 
-// A filter's values. For float16 the taps have already been rounded to it.
-struct Weights {
-  std::vector<float> taps;    // out_channels, rows.size, columns.size, group_inputs()
-  std::vector<float> bias;    // out_channels, zero if there is none
-  std::vector<float> slopes;  // out_channels, or empty
+// The constants. For float16 the taps have already been rounded to it.
+enum {
+  kTaps,    // out_channels, rows.size, columns.size, group_inputs()
+  kBias,    // out_channels, zero if there is none
+  kSlopes,  // out_channels, or empty
 };
 
 // Forward, output o reads input o * stride + t * dilation - pad for each tap t.
@@ -48,43 +41,42 @@ struct Weights {
 //
 // Every count is at least 1. On each axis the padded input (forward) or the uncropped output
 // (transposed) is below kElementLimit, as are the elements of one input and one output image.
-struct Convolution {
+struct Convolution final : Operation {
   Filter filter;
   DType dtype = DType::float32;
-  std::int64_t batch = 1;
+  bool has_residual = false;
   int in_height = 1, in_width = 1, out_height = 1, out_width = 1;
   int pad_top = 0, pad_left = 0;
 
-  std::int64_t image_inputs() const {
-    return std::int64_t{in_height} * in_width * filter.in_channels;
-  }
-  std::int64_t image_outputs() const {
-    return std::int64_t{out_height} * out_width * filter.out_channels;
-  }
-  double multiplies() const {
-    const double pixels =
-        filter.transposed ? double(in_height) * in_width : double(out_height) * out_width;
-    return double(batch) * pixels * filter.out_channels * filter.taps() * filter.group_inputs();
+  // Sets all the sizes from the input's, whose channels must be the filter's. Refuses in the name
+  // of `op`, and with shapes in `layout`.
+  void set_input(const Images& x, const Padding& padding, Pair output_padding, const char* op,
+                 Layout layout);
+
+  std::unique_ptr<Operation> clone() const override { return std::make_unique<Convolution>(*this); }
+  void validate() const override;
+  std::vector<Operand> inputs() const override;
+  Operand output() const override;
+  double multiplies() const override;
+  Constants random_constants() const override;
+  Doubles reference(const std::vector<Doubles>& inputs, const Constants& weights) const override;
+  Paths paths() const override;
+  bool shrink(const Shrinker& shrinker) override;
+
+  // In elements, from one pixel to the next, and from one image to the next.
+  std::int64_t x_pitch() const { return input_slices[0].pitch(filter.in_channels); }
+  std::int64_t y_pitch() const { return output_slice.pitch(filter.out_channels); }
+  std::int64_t image_inputs() const { return x_pitch() * in_height * in_width; }
+  std::int64_t image_outputs() const { return y_pitch() * out_height * out_width; }
+  // From the first element of x to the end of its tensor.
+  std::int64_t x_extent() const { return batch * image_inputs() - input_slices[0].before; }
+  // The most elements that every pixel starts and ends on a multiple of; y's counts the residual.
+  std::int64_t x_alignment() const;
+  std::int64_t y_alignment() const;
+  // Kernels read the residual at the output's own offsets.
+  bool residual_has_y_pitch() const {
+    return !has_residual || input_slices[1].pitch(0) == output_slice.pitch(0);
   }
 };
-
-// A change of layout, of type, or of both. A change of type alone, or a copy, is one pixel of
-// many channels, which may exceed kElementLimit.
-struct Conversion {
-  enum class Order { nhwc, nchw, slices };  // slices: ceil(channels / 4), pixels, batch, 4
-  std::int64_t batch = 1, pixels = 1, channels = 1;
-  Order from = Order::nhwc, to = Order::nhwc;  // At least one is nhwc.
-  DType from_dtype = DType::float32, to_dtype = DType::float32;
-};
-
-template <typename Integer>
-constexpr Integer ceil_div(Integer value, Integer divisor) {
-  return value / divisor + (value % divisor > 0);
-}
-
-template <typename Integer>
-constexpr Integer round_up(Integer value, Integer multiple) {
-  return ceil_div(value, multiple) * multiple;
-}
 
 }  // namespace mtlconv::detail

@@ -1,47 +1,42 @@
 #include "runtime/trial.h"
 
-#include <algorithm>
 #include <cmath>
-#include <numeric>
-#include <random>
 
-#include "base/half.h"
+#include "base/elements.h"
+#include "runtime/planner.h"
 
 namespace mtlconv::detail {
 namespace {
 
-// Long arrays repeat, with a prime period that no row or image is likely to share.
-constexpr std::size_t kRandomPeriod = 65521;
-
-template <typename Stored, typename Widen>
-bool agree_as(const std::vector<std::byte>& actual_bytes,
-              const std::vector<std::byte>& expected_bytes, float scale, float tolerance,
-              Widen widen) {
-  const auto* actual = reinterpret_cast<const Stored*>(actual_bytes.data());
-  const auto* expected = reinterpret_cast<const Stored*>(expected_bytes.data());
-  float worst = 0;
-  for (std::size_t i = 0; i < expected_bytes.size() / sizeof(Stored); ++i) {
-    const float wanted = widen(expected[i]);
-    if (!std::isfinite(wanted)) continue;  // Only a caller's own clamp leads here.
-    const float error = std::abs(widen(actual[i]) - wanted);
-    if (std::isnan(error)) return false;
-    worst = std::max(worst, error);
-    scale = std::max(scale, std::abs(wanted));
+// An operand's values in their whole tensor, with NaN around a slice.
+template <typename Values>
+std::vector<float> in_tensor(const Values& values, const Operand& operand, Slice slice) {
+  const std::size_t channels = operand.shape.back(), pitch = slice.pitch(channels);
+  std::vector<float> tensor(values.size() / channels * pitch, NAN);
+  for (std::size_t pixel = 0; pixel * channels < values.size(); ++pixel) {
+    std::copy_n(&values[pixel * channels], channels, &tensor[pixel * pitch + slice.before]);
   }
-  return worst <= tolerance * scale;
+  return tensor;
 }
 
-// The size of a typical sum, which a clamp may hide from the result.
-float typical_sum(const Weights& weights) {
-  const auto& taps = weights.taps;
-  const double squares = std::inner_product(taps.begin(), taps.end(), taps.begin(), 0.0);
-  return float(std::sqrt(squares / double(weights.bias.size())));
+std::vector<std::byte> random_input(const Operand& input, Slice slice, int seed) {
+  const std::size_t count = element_count(input.shape);
+  const auto values =
+      random_values(slice.is_dense() ? std::min(count, kRandomPeriod) : count, input.dtype, seed);
+  if (!slice.is_dense()) return stored_as(in_tensor(values, input, slice), input.dtype);
+  // The tuner's inputs are large, and repeating bytes is quick.
+  const std::vector<std::byte> period = stored_as(values, input.dtype);
+  std::vector<std::byte> bytes(count * size_of(input.dtype));
+  for (std::size_t at = 0; at < bytes.size(); at += period.size()) {
+    std::memcpy(&bytes[at], period.data(), std::min(period.size(), bytes.size() - at));
+  }
+  return bytes;
 }
 
-// The CPU reads a caller's array where it lies, which is rarely at the start of a cache line. That
+// The host reads a caller's array where it lies, which is rarely at the start of a cache line. That
 // slows some kernels far more than others.
 std::shared_ptr<Buffer> like_an_input(Backend& backend, const std::vector<std::byte>& values) {
-  if (&backend != cpu::backend().get()) return backend.upload(values.data(), values.size());
+  if (!backend.is_host) return backend.upload(values.data(), values.size());
   constexpr std::size_t kMallocAlignment = 16;
   const auto block = backend.allocate(kMallocAlignment + values.size());
   const auto input = backend.adopt(block->host, kMallocAlignment, values.size(), block);
@@ -51,87 +46,59 @@ std::shared_ptr<Buffer> like_an_input(Backend& backend, const std::vector<std::b
 
 }  // namespace
 
-std::vector<std::byte> random_values(std::size_t count, DType dtype) {
-  const std::size_t size = size_of(dtype), period = kRandomPeriod * size;
-  std::vector<std::byte> bytes(count * size);
-  std::minstd_rand engine(unsigned(count % kRandomPeriod) + 1);
-  std::uniform_real_distribution<float> uniform(-1, 1);
-  for (std::size_t at = 0; at < std::min(period, bytes.size()); at += size) {
-    const float value = uniform(engine);
-    const std::uint16_t half = to_half(value);
-    std::memcpy(&bytes[at], dtype == DType::float32 ? static_cast<const void*>(&value) : &half,
-                size);
+Trial::Trial(Backend& backend, const Operation& op)
+    : backend_(backend), op_(op), constants_(op.random_constants()) {
+  for (const Operand& input : op.inputs()) {
+    const int index = int(inputs_.size());
+    inputs_.push_back(like_an_input(backend, random_input(input, op.input_slices[index], index)));
   }
-  for (std::size_t at = period; at < bytes.size(); at += period) {
-    std::memcpy(&bytes[at], bytes.data(), std::min(period, bytes.size() - at));
+  auto [shape, dtype] = op.output();
+  shape.back() = op.output_slice.pitch(shape.back());
+  output_ = backend.allocate(element_count(shape) * size_of(dtype));
+}
+
+Program Trial::compile(const Choice& choice) {
+  auto& packed = packings_[choice.packing];
+  if (!packed) packed = choice.kernel->pack(*as_seen(op_, choice), constants_, choice, backend_);
+  return detail::compile(backend_, backend_, op_, choice, packed);
+}
+
+void Trial::run(const Program& program) {
+  Inputs inputs = {};
+  for (std::size_t i = 0; i < inputs_.size(); ++i) inputs[i] = inputs_[i].get();
+  backend_.encode(program, inputs, *output_);
+}
+
+std::vector<float> Trial::result(const Choice& choice) {
+  std::vector<std::byte> bytes(output_->bytes, std::byte{0xff});
+  output_.reset();
+  output_ = backend_.upload(bytes.data(), bytes.size());
+  run(compile(choice));
+  backend_.download(*output_, bytes.data());
+  const DType dtype = op_.output().dtype;
+  std::vector<float> values(bytes.size() / size_of(dtype));
+  for (std::size_t i = 0; i < values.size(); ++i) values[i] = element(bytes.data(), dtype, i);
+  return values;
+}
+
+std::vector<float> Trial::reference() const {
+  std::vector<Doubles> inputs;
+  for (const Operand& input : op_.inputs()) {
+    const auto values = random_values(element_count(input.shape), input.dtype, int(inputs.size()));
+    inputs.emplace_back(values.begin(), values.end());
   }
-  return bytes;
+  return in_tensor(op_.reference(inputs, constants_), op_.output(), op_.output_slice);
 }
 
-Weights random_weights(const Filter& filter) {
-  const auto draw = [](std::size_t count, float scale) {
-    const auto bytes = random_values(std::min(count, kRandomPeriod), DType::float32);
-    const auto* period = reinterpret_cast<const float*>(bytes.data());
-    std::vector<float> values(count);
-    for (std::size_t i = 0; i < count; ++i) {
-      values[i] =
-          i < kRandomPeriod ? from_half(to_half(period[i] * scale)) : values[i - kRandomPeriod];
-    }
-    return values;
-  };
-  const std::size_t outputs = filter.out_channels, depth = filter.taps() * filter.group_inputs();
-  return {draw(outputs * depth, std::min(3 / std::sqrt(float(depth)), 1.f)), draw(outputs, 1),
-          draw(filter.has_slopes ? outputs : 0, 0.5f)};
-}
-
-bool agree(const std::vector<std::byte>& actual, const std::vector<std::byte>& expected,
-           DType dtype, float scale) {
-  return dtype == DType::float32
-             ? agree_as<float>(actual, expected, scale, 2e-4f, [](float value) { return value; })
-             : agree_as<std::uint16_t>(actual, expected, scale, 4e-3f, from_half);
-}
-
-std::shared_ptr<Buffer> poisoned(Backend& backend, std::size_t bytes) {
-  const std::vector<std::byte> nans(bytes, std::byte{0xff});
-  return backend.upload(nans.data(), bytes);
-}
-
-std::vector<std::byte> download(Backend& backend, const Buffer& buffer) {
-  std::vector<std::byte> bytes(buffer.bytes);
-  backend.download(buffer, bytes.data());
-  return bytes;
-}
-
-Trial::Trial(Backend& backend, const Convolution& conv, const Weights& weights, bool with_residual)
-    : backend_(backend), conv_(conv), weights_(weights) {
-  const auto upload = [&](std::int64_t image_elements) {
-    return like_an_input(backend, random_values(conv.batch * image_elements, conv.dtype));
-  };
-  x_ = upload(conv.image_inputs());
-  if (with_residual) residual_ = upload(conv.image_outputs());
-  y_ = backend.allocate(conv.batch * conv.image_outputs() * size_of(conv.dtype));
-}
-
-void Trial::compute_expected() {
-  const DType dtype = conv_.dtype;
-  auto x = random_values(x_->bytes / size_of(dtype), dtype);
-  auto residual = random_values(residual_ ? y_->bytes / size_of(dtype) : 0, dtype);
-  expected_.resize(y_->bytes);
-
-  Backend& oracle = *cpu::backend();
-  const Candidate first = oracle.candidates(conv_).front();
-  const Buffer host_residual(residual.data(), residual.size());
-  Buffer host_y(expected_.data(), expected_.size());
-  oracle.prepare(conv_, first, oracle.pack(conv_, weights_, first))
-      ->run(Buffer(x.data(), x.size()), residual_ ? &host_residual : nullptr, host_y);
-}
-
-bool Trial::passes(const Executable& executable) {
-  if (expected_.empty()) compute_expected();
-  y_.reset();
-  y_ = poisoned(backend_, expected_.size());
-  run(executable);
-  return agree(download(backend_, *y_), expected_, conv_.dtype, typical_sum(weights_));
+bool Trial::agrees(const std::vector<float>& actual, const std::vector<float>& expected) const {
+  float worst = 0, scale = 2;  // A clamp may hide the size of the sums.
+  for (std::size_t i = 0; i < expected.size(); ++i) {
+    if (std::isnan(actual[i]) != std::isnan(expected[i])) return false;
+    if (!std::isfinite(expected[i])) continue;  // Only a caller's own clamp gives infinity.
+    worst = std::max(worst, std::abs(actual[i] - expected[i]));
+    scale = std::max(scale, std::abs(expected[i]));
+  }
+  return worst <= type_of(op_.output().dtype).tolerance * scale;
 }
 
 }  // namespace mtlconv::detail

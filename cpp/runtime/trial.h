@@ -1,42 +1,35 @@
-// A problem with random data and the CPU's answer to it, for judging a kernel before trusting it.
+// An op with seeded random operands and constants on a device, for judging and timing its kernels.
 #pragma once
 
 #include "runtime/backend.h"
 
 namespace mtlconv::detail {
 
-// `count` seeded values in [-1, 1], stored as `dtype`.
-std::vector<std::byte> random_values(std::size_t count, DType dtype);
-
-// Seeded values that float16 holds exactly, and that give sums of about 1 on such inputs.
-Weights random_weights(const Filter& filter);
-
-// Whether all differences are rounding, for values of about `scale` or the largest expected one.
-bool agree(const std::vector<std::byte>& actual, const std::vector<std::byte>& expected,
-           DType dtype, float scale);
-
-// A buffer full of NaN, so that an element that is never written shows.
-std::shared_ptr<Buffer> poisoned(Backend& backend, std::size_t bytes);
-
-std::vector<std::byte> download(Backend& backend, const Buffer& buffer);
-
 class Trial {
  public:
-  // `weights` must outlive it.
-  Trial(Backend& backend, const Convolution& conv, const Weights& weights, bool with_residual);
+  // `op` must outlive it.
+  Trial(Backend& backend, const Operation& op);
 
+  Program compile(const Choice& choice);
   // Queues one run.
-  void run(const Executable& executable) const { executable.run(*x_, residual_.get(), *y_); }
-  bool passes(const Executable& executable);
+  void run(const Program& program);
+  // Waits for the runs, and throws DeviceError if one failed.
+  void wait() { backend_.wait(*output_); }
+
+  // The output's whole tensor. It starts as NaN, so that an element that is never written shows,
+  // and so does one that is written outside a slice.
+  std::vector<float> result(const Choice& choice);
+  std::vector<float> reference() const;
+  // Whether all their differences are rounding.
+  bool agrees(const std::vector<float>& actual, const std::vector<float>& expected) const;
 
  private:
-  void compute_expected();
-
   Backend& backend_;
-  const Convolution conv_;
-  const Weights& weights_;
-  std::vector<std::byte> expected_;
-  std::shared_ptr<Buffer> x_, residual_, y_;
+  const Operation& op_;
+  const Constants constants_;
+  std::map<int, std::shared_ptr<const Packed>> packings_;
+  std::vector<std::shared_ptr<Buffer>> inputs_;
+  std::shared_ptr<Buffer> output_;
 };
 
 }  // namespace mtlconv::detail

@@ -1,10 +1,9 @@
 #include "runtime/tuner.h"
 
-#include <algorithm>
 #include <chrono>
-#include <map>
 
-#include "base/report.h"
+#include "runtime/first_use.h"
+#include "runtime/planner.h"
 #include "runtime/trial.h"
 
 namespace mtlconv::detail {
@@ -21,54 +20,54 @@ constexpr double kMostTimedBytes = 1e9, kMostTimedSeconds = 5e-3;
 constexpr double kMostCheckedBytes = 64e6, kMostCheckedMultiplies = 4e9;
 
 struct Timed {
-  Candidate candidate;
-  std::shared_ptr<const Executable> executable;
+  Choice choice;
+  Program program;
 };
 
 // The first `share` of the batch, or less to stay near `most_bytes`.
-Convolution part_of(Convolution conv, double share, double most_bytes) {
-  const double bytes =
-      double(conv.image_inputs() + conv.image_outputs()) * double(size_of(conv.dtype));
-  const double images = std::min(std::min(share, 1.0) * double(conv.batch), most_bytes / bytes);
-  conv.batch = std::min(conv.batch, std::int64_t(images) + 1);
-  return conv;
+std::unique_ptr<Operation> part_of(const Operation& op, double share, double most_bytes) {
+  auto part = op.clone();
+  const double items = std::min({share, most_bytes / op.bytes(), 1.0}) * double(op.batch);
+  part->batch = std::min(op.batch, std::int64_t(items) + 1);
+  return part;
 }
 
 // One run's time, from enough of them to last about `duration`.
-double measure(Backend& backend, const Trial& trial, const Timed& timed, double duration) {
-  const int runs = int(std::clamp(duration / timed.candidate.seconds, 1.0, 64.0));
+double measure(Backend& backend, Trial& trial, const Timed& timed, double duration) {
+  const int runs = int(std::clamp(duration / timed.choice.seconds, 1.0, 64.0));
   const auto enqueue = [&] {
-    for (int i = 0; i < runs; ++i) trial.run(*timed.executable);
+    for (int i = 0; i < runs; ++i) trial.run(timed.program);
   };
   return backend.time(enqueue) / runs;
 }
 
-bool faster(const Timed& a, const Timed& b) { return a.candidate.seconds < b.candidate.seconds; }
+bool faster(const Timed& a, const Timed& b) { return a.choice.seconds < b.choice.seconds; }
 
 }  // namespace
 
-std::optional<Candidate> fastest_candidate(Backend& backend, const Convolution& whole,
-                                           const std::vector<Candidate>& candidates) {
-  const Convolution conv =
-      part_of(whole, kMostTimedSeconds / candidates.front().seconds, kMostTimedBytes);
-  const Weights weights = random_weights(conv.filter);
-  const Trial trial(backend, conv, weights, false);
+std::optional<Choice> fastest_choice(Backend& backend, const Operation& whole,
+                                     const Choices& choices, Backend& host) {
+  const auto op = part_of(whole, kMostTimedSeconds / choices.front().seconds, kMostTimedBytes);
+  Trial trial(backend, *op);
   const auto deadline = std::chrono::steady_clock::now() + kSurveyTime;
 
-  std::map<int, std::shared_ptr<const PackedWeights>> packings;
   std::vector<Timed> timings;
-  for (const Candidate& candidate : candidates) {
-    const bool hopeless = candidate.seconds > kHopelessRatio * candidates.front().seconds;
+  for (const Choice& choice : choices) {
+    const bool hopeless = choice.seconds > kHopelessRatio * choices.front().seconds;
     const bool late = std::chrono::steady_clock::now() > deadline;
     if (!timings.empty() && (hopeless || (late && timings.size() > 1))) break;
     check_interrupt();
-    if (backend.obstacle(conv, candidate, true)) continue;
-    auto& packed = packings[candidate.packing];
-    if (!packed) packed = backend.pack(conv, weights, candidate);
-    Timed timed = {candidate, backend.prepare(conv, candidate, packed)};
-    trial.run(*timed.executable);
-    timed.candidate.seconds = measure(backend, trial, timed, 1e-4);
-    timings.push_back(std::move(timed));
+    // Checking takes longer than timing, so it is left for the winner, and for one that fails.
+    if (obstacle(backend, whole, choice, false, true)) continue;
+    try {
+      Timed timed = {choice, trial.compile(choice)};
+      trial.run(timed.program);
+      trial.wait();
+      timed.choice.seconds = measure(backend, trial, timed, 1e-4);
+      timings.push_back(std::move(timed));
+    } catch (const DeviceError&) {
+      if (!obstacle(backend, whole, choice, true, true)) throw;
+    }
   }
 
   // The survey is noisy, so the planner's choice and the other leaders run again for longer. They
@@ -79,7 +78,7 @@ std::optional<Candidate> fastest_candidate(Backend& backend, const Convolution& 
   for (int round = 0; round < kMostRounds; ++round) {
     if (round >= 2 && std::chrono::steady_clock::now() > deadline) break;
     for (std::size_t i = 0; i < finalists; ++i) {
-      double& seconds = timings[i].candidate.seconds;
+      double& seconds = timings[i].choice.seconds;
       const double again = measure(backend, trial, timings[i], 1e-3);
       seconds = round ? std::min(seconds, again) : again;
     }
@@ -87,16 +86,16 @@ std::optional<Candidate> fastest_candidate(Backend& backend, const Convolution& 
   // The others' times come from another spell, so they do not compare with these.
   std::stable_sort(timings.begin(), timings.begin() + finalists, faster);
 
-  const Convolution checked =
-      part_of(conv, kMostCheckedMultiplies / conv.multiplies(), kMostCheckedBytes);
-  Trial check(backend, checked, weights, false);
-  for (Timed& timed : timings) {
-    if (check.passes(
-            *backend.prepare(checked, timed.candidate, packings[timed.candidate.packing]))) {
-      timed.candidate.seconds *= double(whole.batch) / double(conv.batch);
-      return timed.candidate;
+  const auto part = part_of(*op, kMostCheckedMultiplies / op->work(), kMostCheckedBytes);
+  const std::vector<float> expected = Trial(host, *part).result(rank(host, *part).at(0));
+  Trial check(backend, *part);
+  for (auto& [choice, program] : timings) {
+    if (obstacle(backend, whole, choice, true, true)) continue;
+    if (check.agrees(check.result(choice), expected)) {
+      choice.seconds *= double(whole.batch) / double(op->batch);
+      return choice;
     }
-    warn(join("tuning discards the kernel ", timed.candidate.kernel, " on ", backend.name,
+    warn(join("tuning discards the kernel ", choice.kernel->name, " on ", backend.name,
               ": it disagrees with the CPU"));
   }
   return {};

@@ -51,7 +51,7 @@ METAL_FUNC void transpose_tile(Buffers<In, Out> b, CONSTANT(ConvertParams) p, Po
       if (pass == 0) {
         const uint from = offset_of(p.from, down.quotient, pixel, channel), step = p.from.lane;
         write_slot(staging, slot,
-                   p.from.aligned != 0
+                   p.from.aligned != 0 && count >= 4
                        ? read4(b.x, from)
                        : float4(read(b.x, from), read_if(count > 1, b.x, from + step),
                                 read_if(count > 2, b.x, from + 2 * step),
@@ -60,7 +60,7 @@ METAL_FUNC void transpose_tile(Buffers<In, Out> b, CONSTANT(ConvertParams) p, Po
       }
       const uint to = offset_of(p.to, down.quotient, pixel, channel);
       const float4 values = read_slot(staging, slot);
-      if (p.to.aligned != 0) {
+      if (p.to.aligned != 0 && count >= 4) {
         write4(b.y, to, values);
         continue;
       }

@@ -1,4 +1,4 @@
-# The CPU back end by itself, without the core or a GPU, so that it is quick to cross-compile.
+# The CPU back end by itself, without the public classes or a GPU, so that it is quick to cross-compile.
 cmake_minimum_required(VERSION 3.26)
 project(mtlconv_cpu_tests LANGUAGES CXX)
 
@@ -12,7 +12,10 @@ add_compile_options(-Wall -Wextra -Werror)
 find_package(Threads REQUIRED)
 
 set(root ${PROJECT_SOURCE_DIR}/../..)
-add_library(mtlconv STATIC ${root}/cpp/base/report.cpp)
+file(GLOB core ${root}/cpp/base/*.cpp ${root}/cpp/ops/*.cpp ${root}/cpp/runtime/*.cpp)
+add_library(mtlconv STATIC ${core})
+set_target_properties(mtlconv PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+target_compile_options(mtlconv PRIVATE -O1)
 target_include_directories(mtlconv PUBLIC ${root}/tests ${root}/cpp ${root}/cpp/include)
 target_link_libraries(mtlconv PUBLIC Threads::Threads)
 include(${root}/cmake/Cpu.cmake)

@@ -3,28 +3,23 @@
 #include <algorithm>
 #include <map>
 
+#include "ops/conversion.h"
 #include "support.h"
 
 namespace mtlconv::test {
 namespace {
 
-using detail::Conversion;
-using detail::Convolution;
-using detail::Filter;
-using detail::Smooth;
-using detail::Window;
-
 std::string only_isa;
 
 bool selected(std::string_view kernel) { return kernel.find(only_isa) != kernel.npos; }
 
-std::vector<detail::Candidate> selected_candidates(const Convolution& conv) {
-  std::vector<detail::Candidate> candidates;
-  for (const detail::Candidate& candidate : cpu::backend()->candidates(conv)) {
-    if (selected(candidate.kernel)) candidates.push_back(candidate);
+Choices selected_choices(const Convolution& conv) {
+  Choices choices;
+  for (const Choice& choice : rank(*cpu::backend(), conv)) {
+    if (selected(choice.kernel->name)) choices.push_back(choice);
   }
-  require(!candidates.empty(), "a problem has no kernel ", only_isa);
-  return candidates;
+  require(!choices.empty(), "a problem has no kernel ", only_isa);
+  return choices;
 }
 
 // A common window has at most 3 taps in each phase, as Winograd's method needs.
@@ -149,79 +144,10 @@ Convolution draw_covered_problem(Random& random) {
   return p.multiplies() < 1.5e6 ? p : draw_covered_problem(random);
 }
 
-// Walks back into the input one reflection or period at a time; -1 in zero padding.
-int padded_index(int index, int size, PaddingMode mode) {
-  while (index < 0 || index >= size) {
-    if (mode == PaddingMode::zeros) return -1;
-    if (mode == PaddingMode::edge || size == 1) return index < 0 ? 0 : size - 1;
-    if (mode == PaddingMode::wrap) index += index < 0 ? size : -size;
-    if (mode == PaddingMode::reflect) index = index < 0 ? -index : 2 * size - 2 - index;
-    if (mode == PaddingMode::symmetric) index = index < 0 ? -index - 1 : 2 * size - 1 - index;
-  }
-  return index;
-}
-
-struct Link {
-  int input, tap, output;
-};
-
-std::vector<Link> links(const Filter& filter, const Window& window, int inputs, int outputs,
-                        int pad) {
-  std::vector<Link> all;
-  for (int i = 0; i < (filter.transposed ? inputs : outputs); ++i) {
-    for (int tap = 0; tap < window.size; ++tap) {
-      const int j = i * window.stride + tap * window.dilation - pad;
-      const Link link = filter.transposed
-                            ? Link{i, tap, j}
-                            : Link{padded_index(j, inputs, filter.padding_mode), tap, i};
-      if (link.input >= 0 && link.output >= 0 && link.output < outputs) all.push_back(link);
-    }
-  }
-  return all;
-}
-
-double activate(const Filter& filter, double x, double slope) {
-  if (x < 0) x *= slope;
-  if (x < filter.low) x = filter.low;
-  if (x > filter.high) x = filter.high;
-  if (filter.smooth == Smooth::sigmoid) return 1 / (1 + std::exp(-x));
-  if (filter.smooth == Smooth::tanh) return std::tanh(x);
-  if (filter.smooth != Smooth::none && x == -INFINITY) return 0;
-  if (filter.smooth == Smooth::silu) return x / (1 + std::exp(-x));
-  if (filter.smooth == Smooth::hardswish) return x * std::clamp(x + 3, 0.0, 6.0) / 6;
-  if (filter.smooth == Smooth::gelu) return x * std::erfc(-x / std::sqrt(2.0)) / 2;
-  return x;
-}
-
-std::vector<double> reference(const Convolution& p, const detail::Weights& weights, const Array& x,
-                              const Array* residual) {
-  const Filter& f = p.filter;
-  std::vector<double> y(p.batch * p.image_outputs()), inputs(x.size);
-  for (Index i = 0; i < x.size; ++i) inputs[i] = x[i];
-  const auto columns = links(f, f.columns, p.in_width, p.out_width, p.pad_left);
-  const int depth = f.group_inputs(), group_outputs = f.group_outputs();
-  for (Index n = 0; n < p.batch; ++n) {
-    for (const Link row : links(f, f.rows, p.in_height, p.out_height, p.pad_top)) {
-      for (const Link column : columns) {
-        const Index from = (n * p.in_height + row.input) * p.in_width + column.input;
-        const Index to = (n * p.out_height + row.output) * p.out_width + column.output;
-        for (Index o = 0; o < f.out_channels; ++o) {
-          const Index tap = (o * f.rows.size + row.tap) * f.columns.size + column.tap;
-          for (int i = 0; i < depth; ++i) {
-            y[to * f.out_channels + o] +=
-                inputs[from * f.in_channels + o / group_outputs * depth + i] *
-                weights.taps[tap * depth + i];
-          }
-        }
-      }
-    }
-  }
-  for (std::size_t i = 0; i < y.size(); ++i) {
-    const int o = int(i % f.out_channels);
-    y[i] = activate(f, y[i] + weights.bias[o] + (residual ? (*residual)[i] : 0),
-                    f.has_slopes ? weights.slopes[o] : 1);
-  }
-  return y;
+Doubles doubles_of(const Array& array) {
+  Doubles values(array.size);
+  for (Index i = 0; i < array.size; ++i) values[i] = array[i];
+  return values;
 }
 
 bool agrees(double value, double expected, double absolute, double relative) {
@@ -230,9 +156,9 @@ bool agrees(double value, double expected, double absolute, double relative) {
   return std::abs(value - expected) <= absolute + relative * std::abs(expected);
 }
 
-void test_convolution(const Convolution& p, unsigned seed, Random& random,
+void test_convolution(Convolution p, unsigned seed, Random& random,
                       std::map<std::string, int>& runs) {
-  const detail::Weights weights = random_weights(p, random);
+  const Constants weights = random_weights(p, random);
   const bool fence_end = !random.one_in(4);
   const Index outputs = p.batch * p.image_outputs();
   Array x(p.batch * p.image_inputs(), p.dtype, fence_end), addend(outputs, p.dtype, fence_end);
@@ -242,29 +168,30 @@ void test_convolution(const Convolution& p, unsigned seed, Random& random,
     for (const float odd : {NAN, INFINITY, -INFINITY})
       x.set(random.between(0, int(x.size) - 1), odd);
   }
-  const Array* const residual = random.one_in(4) ? &addend : nullptr;
-  const std::vector<double> expected = reference(p, weights, x, residual);
+  p.has_residual = random.one_in(4);
+  const Array* const residual = p.has_residual ? &addend : nullptr;
+  const std::vector<double> expected = p.reference({doubles_of(x), doubles_of(addend)}, weights);
   const double absolute = 1e-6 + 1e-7 * p.filter.taps() * p.filter.group_inputs();
   const double relative = p.dtype == DType::float16 ? 5e-4 : 2e-6;
 
-  for (const detail::Candidate& candidate : selected_candidates(p)) {
-    const auto executable = prepare(p, weights, candidate);
+  for (const Choice& choice : selected_choices(p)) {
+    const Prepared prepared(p, weights, choice);
     Array y(outputs, p.dtype, fence_end), threaded(outputs, p.dtype);
     set_num_threads(1);
-    executable->run(x, residual, y);
+    prepared.run(x, residual, y);
     for (Index i = 0; i < outputs; ++i) {
-      require(agrees(y[i], expected[i], absolute, relative), "seed ", seed, ", ", candidate.kernel,
-              ": output ", i, " is ", y[i], ", not ", expected[i]);
+      require(agrees(y[i], expected[i], absolute, relative), "seed ", seed, ", ",
+              choice.kernel->name, ": output ", i, " is ", y[i], ", not ", expected[i]);
     }
     if (seed % 2 == 0) {
       set_num_threads(3);
-      executable->run(x, residual, threaded);
+      prepared.run(x, residual, threaded);
       for (Index i = 0; i < outputs; ++i) {
-        require(agrees(threaded[i], y[i], 0, 0), "seed ", seed, ", ", candidate.kernel,
+        require(agrees(threaded[i], y[i], 0, 0), "seed ", seed, ", ", choice.kernel->name,
                 ": threads change output ", i);
       }
     }
-    ++runs[std::string(candidate.kernel)];
+    ++runs[choice.kernel->name];
   }
 }
 
@@ -272,23 +199,23 @@ void test_convolution(const Convolution& p, unsigned seed, Random& random,
 void test_containment(unsigned seed) {
   Random random(seed);
   const Convolution p = draw_problem(random);
-  const detail::Weights weights = random_weights(p, random);
+  const Constants weights = random_weights(p, random);
   Array x(p.batch * p.image_inputs(), p.dtype);
   x.fill(random);
   const Index spot = random.between(0, int(x.size) - 1);
   x.set(spot, NAN);
-  const std::vector<double> reached = reference(p, weights, x, nullptr);
-  for (const detail::Candidate& candidate : selected_candidates(p)) {
-    const auto executable = prepare(p, weights, candidate);
+  const std::vector<double> reached = p.reference({doubles_of(x)}, weights);
+  for (const Choice& choice : selected_choices(p)) {
+    const Prepared prepared(p, weights, choice);
     Array clean(reached.size(), p.dtype), y(reached.size(), p.dtype);
     x.set(spot, 0);
-    executable->run(x, nullptr, clean);
+    prepared.run(x, nullptr, clean);
     for (const float odd : {NAN, INFINITY, 6e4f}) {
       x.set(spot, odd);
-      executable->run(x, nullptr, y);
+      prepared.run(x, nullptr, y);
       for (Index i = 0; i < y.size; ++i) {
-        require(std::isnan(reached[i]) || y[i] == clean[i], "seed ", seed, ", ", candidate.kernel,
-                ": ", odd, " changes output ", i, " from outside its window");
+        require(std::isnan(reached[i]) || y[i] == clean[i], "seed ", seed, ", ",
+                choice.kernel->name, ": ", odd, " changes output ", i, " from outside its window");
       }
     }
   }
@@ -302,16 +229,17 @@ void test_smooth_activations() {
   for (int i = 0; i < p.in_width; ++i) x.set(i, std::sinh((i - 2000) / 150.f) * 1e-3f);
   x.set(0, -INFINITY);
   x.set(x.size - 1, INFINITY);
-  const detail::Weights identity{{1}, {0}, {}};
+  const Constants identity{{1}, {0}, {}};
   for (int smooth = 1; smooth <= 5; ++smooth) {
     p.filter.smooth = Smooth(smooth);
+    const Doubles expected = p.reference({doubles_of(x)}, identity);
     const double absolute = smooth >= int(Smooth::hardswish) ? 5e-7 : 1e-35;
-    for (const detail::Candidate& candidate : selected_candidates(p)) {
+    for (const Choice& choice : selected_choices(p)) {
       Array y(x.size, p.dtype);
-      prepare(p, identity, candidate)->run(x, nullptr, y);
+      Prepared(p, identity, choice).run(x, nullptr, y);
       for (Index i = 0; i < x.size; ++i) {
-        require(agrees(y[i], activate(p.filter, x[i], 1), absolute, 1e-6), candidate.kernel,
-                ": activation ", smooth, " of ", x[i], " is ", y[i]);
+        require(agrees(y[i], expected[i], absolute, 1e-6), choice.kernel->name, ": activation ",
+                smooth, " of ", x[i], " is ", y[i]);
       }
     }
   }
@@ -325,12 +253,12 @@ void test_float16_rounding() {
   Array x(p.in_width, p.dtype);
   for (int i = 0; i < p.in_width; ++i) static_cast<std::uint16_t*>(x.host)[i] = std::uint16_t(i);
   for (const float factor : {1.5f, 0.375f}) {
-    for (const detail::Candidate& candidate : selected_candidates(p)) {
+    for (const Choice& choice : selected_choices(p)) {
       Array y(x.size, p.dtype);
-      prepare(p, {{factor}, {0}, {}}, candidate)->run(x, nullptr, y);
+      Prepared(p, {{factor}, {0}, {}}, choice).run(x, nullptr, y);
       for (Index i = 0; i < x.size; ++i) {
         require(agrees(y[i], detail::from_half(detail::to_half(x[i] * factor)), 0, 0),
-                candidate.kernel, ": ", x[i], " times ", factor, " is ", y[i]);
+                choice.kernel->name, ": ", x[i], " times ", factor, " is ", y[i]);
       }
     }
   }
@@ -346,25 +274,12 @@ void test_conversion(unsigned seed) {
   (random.one_in(2) ? c.from : c.to) = Order(random.between(0, 2));
   c.from_dtype = DType(random.between(0, 1));
   c.to_dtype = DType(random.between(0, 1));
-  const auto channels = [&](Order order) {
-    return order == Order::slices ? (c.channels + 3) / 4 * 4 : c.channels;
-  };
-  Array from(c.batch * c.pixels * channels(c.from), c.from_dtype);
-  Array to(c.batch * c.pixels * channels(c.to), c.to_dtype), expected(to.size, c.to_dtype);
+  Array from(element_count(c.inputs()[0].shape), c.from_dtype);
+  Array to(element_count(c.output().shape), c.to_dtype), expected(to.size, c.to_dtype);
   from.fill(random);
-  for (Index n = 0; n < c.batch; ++n) {
-    for (Index pixel = 0; pixel < c.pixels; ++pixel) {
-      for (Index k = 0; k < channels(c.to); ++k) {
-        const auto offset = [&](Order order) {
-          if (order == Order::nhwc) return (n * c.pixels + pixel) * c.channels + k;
-          if (order == Order::nchw) return (n * c.channels + k) * c.pixels + pixel;
-          return ((k / 4 * c.pixels + pixel) * c.batch + n) * 4 + k % 4;
-        };
-        expected.set(offset(c.to), k < c.channels ? from[offset(c.from)] : 0);
-      }
-    }
-  }
-  cpu::backend()->convert(c, from, to);
+  const Doubles values = c.reference({doubles_of(from)}, {});
+  for (Index i = 0; i < to.size; ++i) expected.set(i, float(values[i]));
+  Prepared(c, {}, rank(*cpu::backend(), c).at(0)).run(from, nullptr, to);
   require(to == expected, "conversion with seed ", seed);
 }
 
@@ -386,8 +301,9 @@ int main(int argc, char** argv) {
     test_convolution(seed % 3 ? draw_covered_problem(random) : draw_narrow_problem(random), seed,
                      random, runs);
   }
-  for (const std::string& kernel : mtlconv::cpu::backend()->kernels()) {
-    if (!selected(kernel)) continue;
+  for (const auto& each : mtlconv::cpu::backend()->kernels) {
+    const std::string& kernel = each->name;
+    if (each->kind != typeid(Convolution) || !selected(kernel)) continue;
     require(runs[kernel] > 0, kernel, " never ran");
     std::cout << kernel << ": " << runs[kernel] << " cases agree\n";
   }

@@ -23,7 +23,7 @@ struct Work {
       : conv(describe(size, kernel, channels, groups)), x(conv.image_inputs(), conv.dtype) {
     Random random(size);
     x.fill(random);
-    executable = prepare(conv, random_weights(conv, random), cpu::backend()->candidates(conv)[0]);
+    prepared.emplace(conv, random_weights(conv, random), rank(*cpu::backend(), conv)[0]);
   }
 
   static detail::Convolution describe(int size, int kernel, int channels, int groups) {
@@ -38,13 +38,13 @@ struct Work {
 
   std::unique_ptr<Array> run() const {
     auto y = std::make_unique<Array>(conv.image_outputs(), conv.dtype);
-    executable->run(x, nullptr, *y);
+    prepared->run(x, nullptr, *y);
     return y;
   }
 
   detail::Convolution conv;
   Array x;
-  std::shared_ptr<const detail::Executable> executable;
+  std::optional<Prepared> prepared;
 };
 
 void test_several_callers() {

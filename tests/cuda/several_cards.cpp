@@ -166,17 +166,17 @@ void use(std::unique_ptr<gpu::Driver> driver) {
 
   launch(plain);
   require(early_launches == 0, "a kernel that does not wait for its inputs started early");
-  auto batch = launch(awaiting);
+  auto commands = launch(awaiting);
   require(early_launches == 1, "a kernel that waits for its inputs did not start early");
   driver->flush();
-  std::thread([&] { batch->state(), batch->wait(); }).join();
+  std::thread([&] { commands->state(), commands->wait(); }).join();
 
   driver->time([&] { launch(plain); });
   launch(plain);
   require(recorded_launches == 1, recorded_launches, " launches were recorded");
   driver->download({memory.get()}, bytes, 16);
   driver.reset();
-  std::thread([&] { memory.reset(), batch.reset(); }).join();
+  std::thread([&] { memory.reset(), commands.reset(); }).join();
 }
 
 }  // namespace

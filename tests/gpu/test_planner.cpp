@@ -1,6 +1,7 @@
 // What the planner offers for batches that are too large to run in a test.
 #include "checks.h"
-#include "gpu/convolution/planner.h"
+#include "gpu/convolution/kernel.h"
+#include "gpu/idle_driver.h"
 
 namespace mtlconv::test {
 namespace {
@@ -18,21 +19,18 @@ detail::Convolution padded_pixels(int64_t batch) {
   return conv;
 }
 
-// A later job's inputs might not start on 16 bytes, which a patch's copies need.
-void test_a_batch_in_patches_is_one_job() {
-  gpu::Limits limits;
-  limits.has_matrix_units = true;
-  limits.max_threads = 1024;
-  limits.threadgroup_bytes = 32768;
+// A later step's inputs might not start on 16 bytes, which a patch's copies need.
+void test_a_batch_in_patches_is_one_step() {
+  const gpu::GpuBackend backend = idle_gpu();
   int split = 0;
   for (int64_t batch = 1001; batch < 40'000'000; batch = batch * 3 / 2) {
     const detail::Convolution conv = padded_pixels(batch);
-    for (const detail::Candidate& candidate : gpu::rank_candidates(conv, limits)) {
-      const gpu::Kernel& kernel = *gpu::all_kernels()[candidate.id];
+    for (const Choice& choice : rank(backend, conv)) {
+      const auto& kernel = static_cast<const gpu::ConvolutionShader&>(*choice.kernel);
       if (std::strcmp(kernel.family, "matrix_patch") != 0) continue;
-      split += candidate.splits > 1;
-      require(gpu::images_per_job(conv, kernel, candidate.threads, candidate.splits) == batch,
-              kernel.name, " in ", candidate.splits, " splits cuts up a batch of ", batch);
+      split += choice.splits > 1;
+      require(kernel.images_per_step(conv, choice.threads, choice.splits) == batch, kernel.name,
+              " in ", choice.splits, " splits cuts up a batch of ", batch);
     }
   }
   require(split > 0, "no patch kernel was split");
@@ -41,4 +39,4 @@ void test_a_batch_in_patches_is_one_job() {
 }  // namespace
 }  // namespace mtlconv::test
 
-int main() { mtlconv::test::test_a_batch_in_patches_is_one_job(); }
+int main() { mtlconv::test::test_a_batch_in_patches_is_one_step(); }

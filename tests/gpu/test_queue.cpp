@@ -8,7 +8,7 @@
 
 #include "base/report.h"
 #include "checks.h"
-#include "gpu/queue.h"
+#include "gpu/shader.h"
 
 namespace mtlconv::test {
 namespace {
@@ -27,11 +27,11 @@ struct HostMemory : Memory, std::enable_shared_from_this<HostMemory> {
   Floats values;
 };
 
-struct ThreadBatch : Batch {
+struct ThreadCommands : CommandBuffer {
   State state() override { return outcome; }
   void wait() override {
     std::shared_future<void>(done).wait();
-    if (outcome == State::failed) throw DeviceError("the batch failed");
+    if (outcome == State::failed) throw DeviceError("the commands failed");
   }
   std::promise<void> promise;
   const std::shared_future<void> done = promise.get_future().share();
@@ -60,20 +60,20 @@ class ThreadDriver : public Driver {
     return std::make_shared<HostMemory>(bytes);
   }
 
-  std::shared_ptr<Batch> dispatch(const Dispatch& dispatch) override {
-    const auto retained = [&](Slot slot) {
-      return static_cast<const HostMemory*>(dispatch.bindings[slot].memory)->shared_from_this();
+  std::shared_ptr<CommandBuffer> dispatch(const Dispatch& dispatch) override {
+    const auto retained = [&](int index) {
+      return static_cast<const HostMemory*>(dispatch.buffers[index].memory)->shared_from_this();
     };
-    if (!open_) open_ = std::make_shared<ThreadBatch>();
-    launches_.push_back({retained(kX), retained(kY), *static_cast<const Params*>(dispatch.params)});
-    const auto batch = open_;
+    if (!open_) open_ = std::make_shared<ThreadCommands>();
+    launches_.push_back({retained(0), retained(1), *static_cast<const Params*>(dispatch.params)});
+    const auto commands = open_;
     if (launches_.size() == 4) flush();
-    return batch;
+    return commands;
   }
 
   void flush() override {
     if (!open_) return;
-    gpu_ = std::thread([earlier = std::move(gpu_), batch = std::move(open_),
+    gpu_ = std::thread([earlier = std::move(gpu_), commands = std::move(open_),
                         launches = std::move(launches_)]() mutable {
       if (earlier.joinable()) earlier.join();
       bool failed = false;
@@ -84,16 +84,16 @@ class ThreadDriver : public Driver {
         }
       }
       launches.clear();
-      batch->outcome = failed ? Batch::State::failed : Batch::State::succeeded;
-      batch->promise.set_value();
+      commands->outcome = failed ? CommandBuffer::State::failed : CommandBuffer::State::succeeded;
+      commands->promise.set_value();
     });
   }
 
   // The queue has no use for the rest here.
   detail::Info info() const override { std::abort(); }
   std::shared_ptr<Memory> adopt(void*, std::size_t) override { std::abort(); }
-  void upload(const void*, Binding, std::size_t) override { std::abort(); }
-  void download(Binding, void*, std::size_t) override { std::abort(); }
+  void upload(const void*, Address, std::size_t) override { std::abort(); }
+  void download(Address, void*, std::size_t) override { std::abort(); }
   std::unique_ptr<Pipeline> load(const std::string&, const std::string&) override { std::abort(); }
   double time(const std::function<void()>&) override { std::abort(); }
 
@@ -102,7 +102,7 @@ class ThreadDriver : public Driver {
     std::shared_ptr<const HostMemory> x, y;
     Params params;
   };
-  std::shared_ptr<ThreadBatch> open_;
+  std::shared_ptr<ThreadCommands> open_;
   std::vector<Launch> launches_;
   std::thread gpu_;
 };
@@ -113,18 +113,21 @@ SharedBuffer filled(Queue& queue, float value, std::size_t count = 16) {
   return queue.upload(Floats(count, value).data(), count * sizeof(float));
 }
 
+void run_step(Queue& queue, const Pipeline& kernel, Params params, std::uint32_t groups,
+              double seconds, const Buffer& x, Buffer& y) {
+  Program program;
+  program.add({{std::shared_ptr<void>(), &kernel},
+               {Binding::input(0), Binding::output()},
+               bytes_of(params),
+               groups,
+               1,
+               seconds});
+  queue.encode(program, {&x}, y);
+}
+
 SharedBuffer add_one(Queue& queue, const SharedBuffer& x, bool fails = false) {
-  static const Pipeline pipeline;
   auto y = queue.allocate(x->bytes);
-  const Params params = {0, std::uint32_t(x->bytes / sizeof(float)), fails};
-  Job job;
-  job.pipeline = &pipeline;
-  job.arguments[kX] = {x.get()};
-  job.arguments[kY] = {y.get()};
-  job.params = &params;
-  job.params_bytes = sizeof(params);
-  job.groups = job.threads = 1;
-  queue.submit(job);
+  run_step(queue, Pipeline(), {0, std::uint32_t(x->bytes / sizeof(float)), fails}, 1, 0, *x, *y);
   return y;
 }
 
@@ -215,38 +218,38 @@ class LazyDriver : public Driver {
   }
   std::shared_ptr<Memory> adopt(void*, std::size_t) override { return allocate(0); }
 
-  std::shared_ptr<Batch> dispatch(const Dispatch& dispatch) override {
-    if (!std::exchange(is_open_, true)) queued_.push_back(std::make_shared<LazyBatch>(*this));
+  std::shared_ptr<CommandBuffer> dispatch(const Dispatch& dispatch) override {
+    if (!std::exchange(is_open_, true)) queued_.push_back(std::make_shared<LazyCommands>(*this));
     // A launch has a fixed cost, and one too small to fill the device takes as long as a full one.
     const double fill = std::max(double(limits_.fewest_groups) / dispatch.groups, 1.0);
     const double slowdown = static_cast<const SlowPipeline*>(dispatch.pipeline)->slowdown;
-    const auto batch = queued_.back();
-    batch->seconds.push_back(30e-6 + dispatch.seconds * slowdown * fill);
-    for (const Slot slot : {kX, kY}) {
-      const auto* memory = static_cast<const CountedMemory*>(dispatch.bindings[slot].memory);
-      batch->memory.push_back(memory->shared_from_this());
+    const auto commands = queued_.back();
+    commands->seconds.push_back(30e-6 + dispatch.seconds * slowdown * fill);
+    for (const int index : {0, 1}) {
+      const auto* memory = static_cast<const CountedMemory*>(dispatch.buffers[index].memory);
+      commands->memory.push_back(memory->shared_from_this());
     }
-    ledger_.seconds.add(batch->seconds.back());
+    ledger_.seconds.add(commands->seconds.back());
     ledger_.launches.push_back(dispatch.groups);
-    return batch;
+    return commands;
   }
   void flush() override { is_open_ = false; }
   double time(const std::function<void()>& enqueue) override { return enqueue(), 0; }
 
   detail::Info info() const override { std::abort(); }
-  void upload(const void*, Binding, std::size_t) override { std::abort(); }
-  void download(Binding, void*, std::size_t) override { std::abort(); }
+  void upload(const void*, Address, std::size_t) override { std::abort(); }
+  void download(Address, void*, std::size_t) override { std::abort(); }
   std::unique_ptr<Pipeline> load(const std::string&, const std::string&) override { std::abort(); }
 
  private:
-  struct LazyBatch : Batch {
-    explicit LazyBatch(LazyDriver& owner) : driver(owner) {}
+  struct LazyCommands : CommandBuffer {
+    explicit LazyCommands(LazyDriver& owner) : driver(owner) {}
     State state() override { return memory.empty() ? State::succeeded : State::pending; }
     void wait() override {
       ++driver.ledger_.waits;
       for (; !memory.empty(); driver.queued_.pop_front()) {
         require(!driver.is_open_ || driver.queued_.size() > 1, "a wait without a flush");
-        LazyBatch& first = *driver.queued_.front();
+        LazyCommands& first = *driver.queued_.front();
         for (const double each : first.seconds) driver.ledger_.seconds.add(-each);
         first.memory.clear();
       }
@@ -259,23 +262,19 @@ class LazyDriver : public Driver {
 
   Limits limits_;
   Ledger& ledger_;
-  std::deque<std::shared_ptr<LazyBatch>> queued_;
+  std::deque<std::shared_ptr<LazyCommands>> queued_;
   bool is_open_ = false;
 };
 
 struct Simulation {
   explicit Simulation(Limits limits = {})
-      : queue(*cpu::backend(), std::make_unique<LazyDriver>(limits, ledger)) {}
+      : queue("lazy", std::make_unique<LazyDriver>(limits, ledger)) {}
 
   SharedBuffer run(const Pipeline& kernel, double seconds, std::uint32_t groups,
                    SharedBuffer x = nullptr, SharedBuffer y = nullptr) {
     if (!x) x = queue.allocate(16);
     if (!y) y = queue.allocate(x->bytes);
-    const Params params = {};
-    Job job = {&kernel, {}, &params, sizeof(params), groups, 1, seconds};
-    job.arguments[kX] = {x.get()};
-    job.arguments[kY] = {y.get()};
-    queue.submit(job);
+    run_step(queue, kernel, {}, groups, seconds, *x, *y);
     return y;
   }
 
@@ -381,7 +380,7 @@ void test_a_chain_that_reuses_its_blocks_never_waits() {
 int main() {
   using namespace mtlconv::test;
   {
-    Queue queue(*mtlconv::cpu::backend(), std::make_unique<ThreadDriver>());
+    Queue queue("thread", std::make_unique<ThreadDriver>());
     test_chains_on_eight_threads(queue);
     test_a_failure_is_raised_at_every_dependent_read(queue);
     test_full_memory(queue);

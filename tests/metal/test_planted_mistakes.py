@@ -121,7 +121,7 @@ def test_a_shifted_index_in_the_entry_point_is_caught(shaders):
     [
         ("queue.mm", "waitUntilCompleted", "waitUntilComplete", "method 'waitUntilComplete'"),
         ("queue.mm", "[encoder_ endEncoding];", "", "without endEncoding"),
-        ("driver.mm", "offset:offset atIndex:slot", "offset:offset atIndex:slot + 1", "not bound"),
+        ("driver.mm", "offset:offset atIndex:i", "offset:offset atIndex:i + 1", "not bound"),
         (
             "driver.mm",
             "with_pool([&] { return session_->queue.dispatch(dispatch); })",

@@ -5,92 +5,84 @@
 namespace mtlconv::test {
 namespace {
 
-using namespace detail;
-
 struct Script {
   const char* name;
   double seconds;
   bool wrong = false;
 };
 
+// The CPU's first choice, followed by a step that moves the clock on, and may spoil the result.
+class Scripted final : public Kernel {
+ public:
+  Scripted(Script script, double& clock)
+      : Kernel(typeid(Convolution), script.name), script_(script), clock_(clock) {}
+
+  void offer(const Operation&, Choices& choices) const override { choices.push_back({this, 1e-3}); }
+
+  Program program(const Operation& op, const Choice& choice,
+                  const std::shared_ptr<const Packed>&) const override {
+    Program all = plan(*cpu::backend(), *cpu::backend(), op, "", op.random_constants());
+    const auto tick = [this, last = op.batch - 1](const cpu::Addresses& at) {
+      static_cast<float*>(at[0])[last] += script_.wrong;
+      clock_ += script_.seconds;
+    };
+    all.append(cpu::program_of(choice, {Binding::output()}, tick), {}, Binding::output());
+    return all;
+  }
+
+ private:
+  const Script script_;
+  double& clock_;
+};
+
 class ScriptedDevice final : public Backend {
  public:
-  explicit ScriptedDevice(std::vector<Script> scripts)
-      : Backend("scripted"), scripts_(std::move(scripts)) {}
+  explicit ScriptedDevice(const std::vector<Script>& scripts) : Backend("scripted", true) {
+    for (const Script& script : scripts)
+      kernels.push_back(std::make_unique<Scripted>(script, elapsed_));
+  }
 
   // Once every kernel has been timed, the clock reads this many times higher.
   double later_slowdown = 1;
 
-  std::vector<Candidate> candidates(const Convolution&) override {
-    std::vector<Candidate> all;
-    for (const Script& script : scripts_) {
-      all.push_back({script.name, int(all.size()), 0, 0, 1, 1e-3});
-    }
-    return all;
-  }
-
-  std::shared_ptr<const PackedWeights> pack(const Convolution& conv, const Weights& weights,
-                                            const Candidate&) override {
-    return cpu_.pack(conv, weights, cpu_.candidates(conv).front());
-  }
-
-  std::shared_ptr<const Executable> prepare(const Convolution& conv, const Candidate& candidate,
-                                            std::shared_ptr<const PackedWeights> packed) override {
-    return std::make_shared<Kernel>(
-        scripts_[candidate.id], elapsed_,
-        cpu_.prepare(conv, cpu_.candidates(conv).front(), std::move(packed)));
-  }
-
   double time(const std::function<void()>& enqueue) override {
     elapsed_ = 0;
     enqueue();
-    return elapsed_ * (readings_++ < scripts_.size() ? 1 : later_slowdown);
+    return elapsed_ * (readings_++ < kernels.size() ? 1 : later_slowdown);
   }
 
   std::shared_ptr<Buffer> allocate(std::size_t bytes) override { return cpu_.allocate(bytes); }
   std::shared_ptr<Buffer> upload(const void* data, std::size_t bytes) override {
     return cpu_.upload(data, bytes);
   }
+  std::shared_ptr<Buffer> adopt(void* handle, std::size_t offset, std::size_t bytes,
+                                std::shared_ptr<void> owner) override {
+    return cpu_.adopt(handle, offset, bytes, owner);
+  }
   void download(const Buffer& buffer, void* to) override { cpu_.download(buffer, to); }
+  void launch(const Step& step, const Arguments& arguments) override {
+    cpu_.launch(step, arguments);
+  }
   void wait(const Buffer&) override {}
-  void synchronize() override {}
 
   // The tuner needs none of these.
   Info info() const override { std::abort(); }
-  std::vector<std::string> kernels() const override { std::abort(); }
-  std::shared_ptr<Buffer> adopt(void*, std::size_t, std::size_t, std::shared_ptr<void>) override {
-    std::abort();
-  }
-  Tensor::Location share(Buffer&) override { std::abort(); }
-  void convert(const Conversion&, const Buffer&, Buffer&) override { std::abort(); }
+  void synchronize() override { std::abort(); }
+  std::pair<void*, std::size_t> share(Buffer&) override { std::abort(); }
 
  private:
-  struct Kernel final : Executable {
-    Kernel(Script its_script, double& clock, std::shared_ptr<const Executable> on_cpu)
-        : script(its_script), elapsed(clock), real(std::move(on_cpu)) {}
-    void run(const Buffer& x, const Buffer* residual, Buffer& y) const override {
-      real->run(x, residual, y);
-      if (script.wrong) static_cast<float*>(y.host)[y.bytes / sizeof(float) - 1] += 1;
-      elapsed += script.seconds;
-    }
-    Script script;
-    double& elapsed;
-    std::shared_ptr<const Executable> real;
-  };
-
   Backend& cpu_ = *cpu::backend();
-  std::vector<Script> scripts_;
   double elapsed_ = 0;
   std::size_t readings_ = 0;
 };
 
-std::string winner(std::vector<Script> scripts, double later_slowdown = 1) {
-  ScriptedDevice device(std::move(scripts));
+std::string winner(const std::vector<Script>& scripts, double later_slowdown = 1) {
+  ScriptedDevice device(scripts);
   device.later_slowdown = later_slowdown;
   Convolution conv;
   conv.batch = 3;
-  const auto best = fastest_candidate(device, conv, device.candidates(conv));
-  return best ? std::string(best->kernel) : "none";
+  const auto best = fastest_choice(device, conv, rank(device, conv), *cpu::backend());
+  return best ? best->kernel->name : "none";
 }
 
 void test_the_fastest_wins() {

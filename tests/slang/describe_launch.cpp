@@ -1,9 +1,13 @@
 // All that a host needs to run the pointer-free kernels, from the library's own code. It reads a
-// problem and its weights as numbers, and prints a line of JSON for each variant that can run it.
+// convolution and its weights as numbers, and prints a line of JSON for each variant that can run
+// it.
 #include <cstring>
 #include <iostream>
 
-#include "gpu/convolution/planner.h"
+#include "gpu/idle_driver.h"
+#include "gpu/shader.h"
+#include "ops/convolution.h"
+#include "runtime/planner.h"
 
 using namespace mtlconv;
 using namespace mtlconv::gpu;
@@ -53,23 +57,22 @@ void print_bytes(const char* name, const void* data, std::size_t size) {
 
 int main() {
   Convolution conv = read_problem();
-  const bool has_residual = read_int();
-  const detail::Weights weights = {read_list(), read_list(), read_list()};
-  conv.filter.has_slopes = !weights.slopes.empty();
+  conv.has_residual = read_int();
+  const Constants weights = {read_list(), read_list(), read_list()};
+  conv.filter.has_slopes = !weights[kSlopes].empty();
 
-  for (const auto& kernel : all_kernels()) {
-    if (std::strcmp(kernel->family, "dense_direct") != 0 || !kernel->supports(conv)) continue;
-    Launch launch = launch_of(conv, *kernel, GROUP_SIZE, 1);
-    set_residual(launch.params, has_residual);
-    const Packing packing = kernel->packing(conv);
-    const std::vector<float> taps = pack_taps(packing, conv, weights.taps);
-    const std::vector<float> channels = pack_channels(packing, weights);
-
-    std::printf("{\"name\": \"%s\", \"groups\": %u", entry_point(kernel->name, conv.dtype).c_str(),
-                unsigned(launch.groups));
-    print_bytes("params", &launch.params, sizeof(launch.params));
-    print_bytes("weights", taps.data(), taps.size() * sizeof(float));
-    print_bytes("channels", channels.data(), channels.size() * sizeof(float));
+  GpuBackend backend = test::idle_gpu();
+  for (Choice choice : rank(backend, conv)) {
+    const auto& kernel = static_cast<const Shader&>(*choice.kernel);
+    if (std::strcmp(kernel.family, "dense_direct") != 0 || choice.threads != 64) continue;
+    choice.threads = GROUP_SIZE;
+    const Step step =
+        kernel.program(conv, choice, kernel.pack(conv, weights, choice, backend)).steps().at(0);
+    const Buffer &taps = *step.bindings[1].constant, &bias = *step.bindings[2].constant;
+    std::printf("{\"name\": \"%s\", \"groups\": %u", kernel.entry(conv).c_str(), step.groups);
+    print_bytes("params", step.params.data(), step.params.size());
+    print_bytes("weights", taps.host, taps.bytes);
+    print_bytes("bias", bias.host, bias.bytes);
     std::printf("}\n");
   }
 }

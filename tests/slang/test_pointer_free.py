@@ -83,8 +83,8 @@ def dispatch(runner, code, trial, launch, first_group=0):
     poison = np.full(case.y, np.nan, case.dtype)
     bindings = [
         trial.x,
-        np.frombuffer(bytes.fromhex(launch["weights"]), np.float32).astype(case.dtype),
-        bytes.fromhex(launch["channels"]),
+        bytes.fromhex(launch["weights"]),
+        bytes.fromhex(launch["bias"]),
         trial.residual if case.residual else b"",
         poison,
         b"",

@@ -1,16 +1,15 @@
-#include "cpu/conversion/convert.h"
-
+// Changes of layout and type on the CPU.
 #include <cstring>
 #include <type_traits>
 
-#include "cpu/convolution/method.h"
+#include "cpu/backend.h"
 #include "cpu/threads.h"
 #include "cpu/transpose.h"
+#include "ops/conversion.h"
 
 namespace mtlconv::cpu {
 namespace {
 
-using detail::Conversion;
 using Order = Conversion::Order;
 
 constexpr Index kPatchElements = 4096;  // A patch and its copies stay in the first-level cache.
@@ -32,8 +31,8 @@ struct Patch {
   Index image;
   Range pixels, channels;
 
-  Index nhwc() const {
-    return (image * shape.pixels + pixels.begin) * shape.channels + channels.begin;
+  Index nhwc(Index pitch) const {
+    return (image * shape.pixels + pixels.begin) * pitch + channels.begin;
   }
   Index nchw() const {
     return (image * shape.channels + channels.begin) * shape.pixels + pixels.begin;
@@ -79,40 +78,49 @@ struct Patch {
     const Index width = channels.size();
     const auto retype = [&](const From* source, Index source_pitch, To* target,
                             Index target_pitch) {
-      if (width == shape.channels) return copy(isa, source, target, pixels.size() * width);
+      if (source_pitch == width && target_pitch == width)
+        return copy(isa, source, target, pixels.size() * width);
       for (Index pixel = 0; pixel < pixels.size(); ++pixel) {
         copy(isa, source + pixel * source_pitch, target + pixel * target_pitch, width);
       }
     };
+    const Index from_pitch = shape.input_slices[0].pitch(shape.channels);
+    const Index to_pitch = shape.output_slice.pitch(shape.channels);
+    if (shape.from == shape.to)
+      return retype(from + nhwc(from_pitch), from_pitch, to + nhwc(to_pitch), to_pitch);
     if constexpr (std::is_same_v<From, To>) {
-      if (shape.from == Order::nhwc) return from_nhwc(from + nhwc(), shape.channels, to);
-      to_nhwc(from, to + nhwc(), shape.channels);
+      if (shape.from == Order::nhwc) return from_nhwc(from + nhwc(from_pitch), from_pitch, to);
+      to_nhwc(from, to + nhwc(to_pitch), to_pitch);
     } else if (shape.from == Order::nhwc) {
       To staged[kPatchElements];
-      retype(from + nhwc(), shape.channels, staged, width);
+      retype(from + nhwc(from_pitch), from_pitch, staged, width);
       from_nhwc(staged, width, to);
     } else {
       From staged[kPatchElements];
       to_nhwc(from, staged, width);
-      retype(staged, width, to + nhwc(), shape.channels);
+      retype(staged, width, to + nhwc(to_pitch), to_pitch);
     }
   }
 };
 
+double seconds_for(const Conversion& shape) {
+  return shape.batch * shape.pixels * shape.channels * kSecondsPerCycle / 4;
+}
+
 template <typename From, typename To>
 void convert_typed(const Isa& isa, const Conversion& shape, const From* from, To* to) {
-  const Index elements = shape.batch * shape.pixels * shape.channels;
-  const int threads = useful_threads(elements * kSecondsPerCycle / 4);
-  if (shape.from == shape.to) {
-    const Partition runs(elements, 16 * kPatchElements);
+  const int threads = useful_threads(seconds_for(shape));
+  if (shape.from == shape.to && shape.is_dense()) {
+    const Partition runs(shape.batch * shape.pixels * shape.channels, 16 * kPatchElements);
     return parallel_for(runs.parts, threads, [&](Index task) {
       const Range run = runs[task];
       copy(isa, from + run.begin, to + run.begin, run.size());
     });
   }
-  const Index width = std::min<Index>(shape.channels, 64), height = kPatchElements / width;
-  const Index across = detail::ceil_div(shape.channels, width);
-  const Index down = detail::ceil_div(shape.pixels, height);
+  const Index width = std::min(shape.channels, shape.from == shape.to ? kPatchElements : 64);
+  const Index height = kPatchElements / width;
+  const Index across = ceil_div(shape.channels, width);
+  const Index down = ceil_div(shape.pixels, height);
   parallel_for(shape.batch * down * across, threads, [&](Index task) {
     const Index channel = task % across * width, pixel = task / across % down * height;
     const Patch patch{shape,
@@ -123,21 +131,39 @@ void convert_typed(const Isa& isa, const Conversion& shape, const From* from, To
   });
 }
 
+// Calls `visit` with the address as one of the type that the kernels store for `dtype`.
+template <typename Visit>
+void typed(void* address, DType dtype, Visit visit) {
+  dtype == DType::float32 ? visit(static_cast<float*>(address))
+                          : visit(static_cast<std::uint16_t*>(address));
+}
+
+class Convert final : public Kernel {
+ public:
+  explicit Convert(const Isa& isa) : Kernel(typeid(Conversion), "convert"), isa_(isa) {}
+
+  void offer(const Operation& op, Choices& choices) const override {
+    choices.push_back({this, threaded_seconds(seconds_for(op.as<Conversion>()))});
+  }
+
+  Program program(const Operation& op, const Choice& choice,
+                  const std::shared_ptr<const Packed>&) const override {
+    const auto run = [this, shape = op.as<Conversion>()](const Addresses& at) {
+      typed(at[0], shape.from_dtype, [&](const auto* from) {
+        typed(at[1], shape.to_dtype, [&](auto* to) { convert_typed(isa_, shape, from, to); });
+      });
+    };
+    return program_of(choice, {Binding::input(0), Binding::output()}, run);
+  }
+
+ private:
+  const Isa& isa_;
+};
+
 }  // namespace
 
-void convert(const Isa& isa, const Conversion& conversion, const void* from, void* to) {
-  const auto convert_from = [&](const auto* typed) {
-    if (conversion.to_dtype == DType::float32) {
-      convert_typed(isa, conversion, typed, static_cast<float*>(to));
-    } else {
-      convert_typed(isa, conversion, typed, static_cast<std::uint16_t*>(to));
-    }
-  };
-  if (conversion.from_dtype == DType::float32) {
-    convert_from(static_cast<const float*>(from));
-  } else {
-    convert_from(static_cast<const std::uint16_t*>(from));
-  }
+void add_conversion(Kernels& kernels, const std::vector<const Isa*>& isas) {
+  kernels.push_back(std::make_unique<Convert>(*isas.front()));
 }
 
 }  // namespace mtlconv::cpu

@@ -1,65 +1,44 @@
 #include "cpu/convolution/axis.h"
 
 #include <algorithm>
-#include <numeric>
 
 namespace mtlconv::cpu {
 namespace {
 
 Index modulo(Index value, Index divisor) { return (value % divisor + divisor) % divisor; }
 
-// The arguments are coprime.
-Index modular_inverse(Index value, Index modulus) {
-  value %= modulus;
-  if (value <= 1) return value;
-  return modulus - modular_inverse(modulus, value) * modulus / value;
-}
-
 // How many steps it takes to cover a distance, which may be negative.
 Index steps(Index distance, Index step) {
   if (distance <= 0) return 0;
-  return step == 1 ? distance : detail::ceil_div(distance, step);
+  return step == 1 ? distance : ceil_div(distance, step);
 }
 
 }  // namespace
 
-Axis Axis::rows(const detail::Convolution& conv) {
+Axis Axis::rows(const Convolution& conv) {
   return Axis(conv.filter, conv.filter.rows, conv.in_height, conv.pad_top);
 }
 
-Axis Axis::columns(const detail::Convolution& conv) {
+Axis Axis::columns(const Convolution& conv) {
   return Axis(conv.filter, conv.filter.columns, conv.in_width, conv.pad_left);
 }
 
-Axis::Axis(const detail::Filter& filter, const detail::Window& window, int inputs, int pad)
+Axis::Axis(const Filter& filter, const Window& window, int inputs, int pad)
     : window_(window),
       transposed_(filter.transposed),
       mode_(filter.padding_mode),
       inputs_(inputs),
-      pad_(pad) {
-  if (!transposed_) {
-    input_step = window.stride;
-    tap_step = window.dilation;
-    return;
-  }
-  common_ = std::gcd(window.stride, window.dilation);
-  period_ = window.stride / common_;
-  output_step = window.stride;
-  tap_step = window.dilation / common_;
-  inverse_ = modular_inverse(tap_step, period_);
+      pad_(pad),
+      phases_(transposed_ ? window : Window{window.size}) {
+  (transposed_ ? output_step : input_step) = window.stride;
+  tap_step = transposed_ ? phases_.input_step : window.dilation;
 }
 
 Reach Axis::reach(Index output) const {
   if (!transposed_) return {0, window_.size, output * input_step - pad_};
-  const Index position = output + pad_;
-  if (position % common_) return {};
-  const int lowest = int(position / common_ % period_ * inverse_ % period_);
-  if (lowest >= window_.size) return {};
-  const int fewest = window_.size / period_, longer = window_.size % period_;
-  const int taps = fewest + (lowest < longer);
-  const Index highest = lowest + Index{taps - 1} * period_;
-  return {lowest * fewest + std::min(lowest, longer), taps,
-          (position - highest * window_.dilation) / window_.stride};
+  const Phases::Taps taps = phases_.at(output + pad_);
+  const int fewest = window_.size / phases_.tap_step, longer = window_.size % phases_.tap_step;
+  return {taps.first * fewest + std::min(taps.first, longer), taps.count, taps.input};
 }
 
 double Axis::links(Index outputs) const {
@@ -77,10 +56,10 @@ double Axis::links(Index outputs) const {
 int Axis::filter_tap(int packed) const {
   if (!transposed_) return packed;
   // The first phases have one tap more than the rest.
-  const int fewest = window_.size / period_, longer = window_.size % period_;
+  const int fewest = window_.size / phases_.tap_step, longer = window_.size % phases_.tap_step;
   const bool in_longer = packed < longer * (fewest + Index{1});
   const int taps = fewest + in_longer, rest = in_longer ? packed : packed - longer;
-  return rest / taps + (taps - 1 - rest % taps) * period_;
+  return rest / taps + (taps - 1 - rest % taps) * phases_.tap_step;
 }
 
 void Axis::split(Index begin, Index end, std::vector<Segment>& segments) const {

@@ -23,8 +23,8 @@ struct Segment : Reach {
 
 class Axis {
  public:
-  static Axis rows(const detail::Convolution& conv);
-  static Axis columns(const detail::Convolution& conv);
+  static Axis rows(const Convolution& conv);
+  static Axis columns(const Convolution& conv);
 
   // All the taps of an output's phase, including those that fall outside the input.
   Reach reach(Index output) const;
@@ -39,7 +39,7 @@ class Axis {
   Index source(Index position) const {
     return position >= 0 && position < inputs_ ? position : padding_source(position);
   }
-  int most_taps() const { return detail::ceil_div(window_.size, period_); }  // In a phase.
+  int most_taps() const { return phases_.most_taps(); }  // In a phase.
   // About how many taps of all the outputs are not left out.
   double links(Index outputs) const;
   // The filter's own number for a packed tap.
@@ -49,16 +49,14 @@ class Axis {
   Index output_step = 1, input_step = 1, tap_step = 1;
 
  private:
-  Axis(const detail::Filter& filter, const detail::Window& window, int inputs, int pad);
+  Axis(const Filter& filter, const Window& window, int inputs, int pad);
   Index padding_source(Index position) const;
 
-  detail::Window window_;
+  Window window_;
   bool transposed_;
   PaddingMode mode_;
   Index inputs_, pad_;
-  // Transposed: taps of one phase are `period_` apart, and only every `common_`-th phase has any.
-  int common_ = 1, period_ = 1;
-  Index inverse_ = 0;  // Of tap_step, modulo period_.
+  Phases phases_;
 };
 
 }  // namespace mtlconv::cpu

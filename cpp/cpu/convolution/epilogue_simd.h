@@ -74,17 +74,17 @@ MTLCONV_INLINE Floats gated(Floats x, Floats gate) {
   return at_least(x, splat(-__FLT_MAX__)) * gate;
 }
 
-template <detail::Smooth kSmooth>
+template <Smooth kSmooth>
 MTLCONV_INLINE Floats apply(Floats x) {
-  if constexpr (kSmooth == detail::Smooth::sigmoid) return sigmoid(x);
-  if constexpr (kSmooth == detail::Smooth::tanh) return hyperbolic_tangent(x);
-  if constexpr (kSmooth == detail::Smooth::silu) return gated(x, sigmoid(x));
-  if constexpr (kSmooth == detail::Smooth::hardswish) return gated(x, hard_sigmoid(x));
-  if constexpr (kSmooth == detail::Smooth::gelu) return gated(x, normal_distribution(x));
+  if constexpr (kSmooth == Smooth::sigmoid) return sigmoid(x);
+  if constexpr (kSmooth == Smooth::tanh) return hyperbolic_tangent(x);
+  if constexpr (kSmooth == Smooth::silu) return gated(x, sigmoid(x));
+  if constexpr (kSmooth == Smooth::hardswish) return gated(x, hard_sigmoid(x));
+  if constexpr (kSmooth == Smooth::gelu) return gated(x, normal_distribution(x));
   return x;
 }
 
-template <typename T, detail::Smooth kSmooth, bool kWhole>
+template <typename T, Smooth kSmooth, bool kWhole>
 [[gnu::noinline]] void finish_vectors(const Epilogue& epilogue, const Spill& a, Index pixels,
                                       Index channels) {
   // Copies, which no store can change.
@@ -112,15 +112,15 @@ template <typename T, detail::Smooth kSmooth, bool kWhole>
   }
 }
 
-template <typename T, detail::Smooth kSmooth>
+template <typename T, Smooth kSmooth>
 void finish_any(const Epilogue& epilogue, const Spill& a, Index pixels, Index channels) {
   if (channels < kLanes) return finish_vectors<T, kSmooth, false>(epilogue, a, pixels, channels);
   finish_vectors<T, kSmooth, true>(epilogue, a, pixels, channels);
 }
 
 template <typename T, int... kSmooth>
-constexpr decltype(&finish_any<T, detail::Smooth::none>) kFinishers[sizeof...(kSmooth)] = {
-    finish_any<T, detail::Smooth(kSmooth)>...};
+constexpr decltype(&finish_any<T, Smooth::none>) kFinishers[sizeof...(kSmooth)] = {
+    finish_any<T, Smooth(kSmooth)>...};
 
 // Thin layers spend much of their time here, so each pixel takes the widest moves that fit in it.
 template <int kSize = kLanes>

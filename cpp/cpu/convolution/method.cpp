@@ -2,15 +2,47 @@
 
 #include <utility>
 
+#include "cpu/convolution/turned.h"
+
 namespace mtlconv::cpu {
 
-Epilogue make_epilogue(const detail::Convolution& conv, const detail::Buffer* residual,
-                       detail::Buffer& y) {
-  const detail::Filter& filter = conv.filter;
-  return {y.host,
-          residual ? residual->host : nullptr,
+void add_convolution(Kernels& kernels, const std::vector<const Isa*>& isas) {
+  const std::size_t first = kernels.size();
+  for (const Isa* isa : isas) {
+    for (Sweep sweep : {Sweep::tall, Sweep::wide, Sweep::staged}) {
+      kernels.push_back(depthwise_method(*isa, sweep));
+    }
+    kernels.push_back(depthwise_dot_method(*isa));
+    if (isa->winograd) kernels.push_back(winograd_method(*isa));
+    for (int i = 0; i < isa->gemm_count; ++i) kernels.push_back(gemm_method(*isa, isa->gemm[i]));
+  }
+  for (std::size_t i = first, end = kernels.size(); i < end; ++i) {
+    kernels.push_back(turned_method(static_cast<const Method&>(*kernels[i])));
+  }
+}
+
+void Method::offer(const Operation& op, Choices& choices) const {
+  const auto& conv = op.as<Convolution>();
+  if (!conv.residual_has_y_pitch() || !supports(conv)) return;
+  choices.push_back(
+      {this, threaded_seconds(cycles(conv) * kSecondsPerCycle), number_ + count_ * layout(conv)});
+}
+
+Program Method::program(const Operation& op, const Choice& choice,
+                        const std::shared_ptr<const Packed>& weights) const {
+  const auto& conv = op.as<Convolution>();
+  return program_of(
+      choice,
+      {Binding::input(0), conv.has_residual ? Binding::input(1) : Binding(), Binding::output()},
+      [ready = prepare(conv, weights)](const Addresses& at) { ready->run(at[0], at[1], at[2]); });
+}
+
+Epilogue make_epilogue(const Convolution& conv, const void* residual, void* y) {
+  const Filter& filter = conv.filter;
+  return {y,
+          residual,
           conv.dtype == DType::float16,
-          !residual && !filter.has_slopes && filter.smooth == detail::Smooth::none,
+          !residual && !filter.has_slopes && filter.smooth == Smooth::none,
           filter.low > -INFINITY || filter.high < INFINITY,
           filter.has_slopes,
           filter.low,

@@ -5,13 +5,11 @@
 #include <algorithm>
 #include <cmath>
 
-#include "cpu/isa.h"
-#include "runtime/backend.h"
+#include "cpu/backend.h"
+#include "cpu/threads.h"
 
 namespace mtlconv::cpu {
 
-// Estimates count cycles of a core that does two vector multiply-adds in each.
-constexpr double kSecondsPerCycle = 1 / 3.5e9;
 // Bounds a task, so that interrupts are seen in good time.
 constexpr double kMaxTaskCycles = 2e7;
 
@@ -22,23 +20,38 @@ inline double fetch_cycles(double weights) {
   return 0.15 * weights + 0.3 * std::max(0., weights - 2e6);
 }
 
-class Method {
+// A convolution made ready to run. `y` never overlaps an input; `residual` may be null.
+class Executable {
  public:
-  explicit Method(const char* kernel_name) : name(kernel_name) {}
-  virtual ~Method() = default;
+  virtual ~Executable() = default;
+  virtual void run(const void* x, const void* residual, void* y) const = 0;
+};
 
-  virtual bool supports(const detail::Convolution& conv) const = 0;
+class Method : public Kernel {
+ public:
+  explicit Method(const char* kernel_name) : Kernel(typeid(Convolution), kernel_name) {}
+
+  virtual bool supports(const Convolution& conv) const = 0;
   // On one thread.
-  virtual double cycles(const detail::Convolution& conv) const = 0;
-  // Problems of one filter share packed weights if this is the same for them.
-  virtual int layout(const detail::Convolution&) const { return 0; }
-  virtual std::shared_ptr<const detail::PackedWeights> pack(
-      const detail::Convolution& conv, const detail::Weights& weights) const = 0;
-  virtual std::shared_ptr<const detail::Executable> prepare(
-      const detail::Convolution& conv,
-      std::shared_ptr<const detail::PackedWeights> weights) const = 0;
+  virtual double cycles(const Convolution& conv) const = 0;
+  // Convolutions of one filter share packed weights if this is the same for them.
+  virtual int layout(const Convolution&) const { return 0; }
+  virtual std::shared_ptr<const Packed> repack(const Convolution& conv,
+                                               const Constants& weights) const = 0;
+  virtual std::shared_ptr<const Executable> prepare(
+      const Convolution& conv, std::shared_ptr<const Packed> weights) const = 0;
 
-  const std::string_view name;
+  void offer(const Operation& op, Choices& choices) const final;
+  std::shared_ptr<const Packed> pack(const Operation& op, const Constants& weights, const Choice&,
+                                     Encoder&) const final {
+    return repack(op.as<Convolution>(), weights);
+  }
+  Program program(const Operation& op, const Choice& choice,
+                  const std::shared_ptr<const Packed>& weights) const final;
+
+ private:
+  static inline int count_ = 0;
+  const int number_ = count_++;
 };
 
 // A tile of outputs is part of a column if it is tall, and of a row if it is wide. Both read their
@@ -50,8 +63,7 @@ std::unique_ptr<Method> depthwise_dot_method(const Isa& isa);
 std::unique_ptr<Method> winograd_method(const Isa& isa);
 std::unique_ptr<Method> gemm_method(const Isa& isa, const GemmKernels& kernels);
 
-Epilogue make_epilogue(const detail::Convolution& conv, const detail::Buffer* residual,
-                       detail::Buffer& y);
+Epilogue make_epilogue(const Convolution& conv, const void* residual, void* y);
 
 // Anything but a clamp is quicker in a second pass, over long runs of a task's outputs while they
 // are in the cache, than on each tile. This is that pass, for rows of pixels `pitch` apart.
@@ -92,44 +104,10 @@ inline float* aligned_scratch(std::vector<float>& vector, Index size) {
 }
 
 // At least `size`, in an odd number of cache lines. Rows that far apart fall in different sets.
-inline Index skewed(Index size) { return (detail::ceil_div(size, kLineFloats) | 1) * kLineFloats; }
+inline Index skewed(Index size) { return (ceil_div(size, kLineFloats) | 1) * kLineFloats; }
 
 inline void fill_steps(Index* to, Index count, Index first, Index step) {
   for (Index i = 0; i < count; ++i, first += step) to[i] = first;
 }
-
-struct Range {
-  Index begin, end;
-  Index size() const { return end - begin; }
-};
-
-// A range of things cut into nearly equal parts.
-struct Partition {
-  Partition() = default;
-  Partition(Index things, Index largest_part)
-      : total(things), parts(things <= largest_part ? 1 : detail::ceil_div(things, largest_part)) {}
-
-  static Partition into(Index things, Index part_count) {
-    Partition partition;
-    partition.total = things;
-    partition.parts = part_count;
-    return partition;
-  }
-
-  Range operator[](Index part) const {
-    if (parts == 1) return {0, total};
-    const Index size = total / parts, larger = total % parts;
-    return {part * size + std::min(part, larger), (part + 1) * size + std::min(part + 1, larger)};
-  }
-  // Takes this partition's digit off a task's number.
-  Range next(Index& task) const {
-    if (parts == 1) return {0, total};
-    const Index part = task % parts;
-    task /= parts;
-    return (*this)[part];
-  }
-
-  Index total = 1, parts = 1;
-};
 
 }  // namespace mtlconv::cpu

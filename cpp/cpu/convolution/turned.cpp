@@ -7,10 +7,6 @@
 namespace mtlconv::cpu {
 namespace {
 
-using detail::Buffer;
-using detail::ceil_div;
-using detail::Convolution;
-
 constexpr double kStripElements = 24 << 10;  // Well within the second-level cache.
 constexpr Index kMostStripElements = 1 << 20;
 constexpr double kStripMultiplies = 2e7, kMostMergedWeights = 64 << 10;
@@ -25,7 +21,7 @@ Convolution turned(Convolution conv) {
 
 // How many columns lie in memory as one column's channels do, or 0 if turning takes copies.
 int merged_columns(const Convolution& conv) {
-  const detail::Filter& filter = conv.filter;
+  const Filter& filter = conv.filter;
   const int width = conv.in_width;
   if (conv.out_width != width) return 0;
   const bool apart = filter.depthwise() && filter.columns.size == 1 && filter.columns.stride == 1 &&
@@ -53,7 +49,7 @@ struct Strips {
     const double roomy = std::max(kStripElements / (in_row * advance + out_row), 4 * halo);
     const double timely = kStripMultiplies * whole.batch * whole.out_height / whole.multiplies();
     const Partition even(whole.out_height, Index(std::min(roomy, timely)) + 1);
-    outputs = detail::round_up(even[0].size(), transposed ? stride : 1);
+    outputs = round_up(even[0].size(), transposed ? stride : 1);
     count = ceil_div<Index>(whole.out_height, outputs);
     if (transposed) {
       first_input = -ceil_div(span - 1 - whole.pad_top, stride);
@@ -76,6 +72,14 @@ struct Strips {
   Index pad = 0;
 };
 
+// Whether turning may pay.
+bool is_narrow(const Convolution& conv) {
+  constexpr int kWidest = 256;  // Rows this long pay for what each one costs.
+  const int width = std::min(conv.in_width, conv.out_width);
+  return width < kWidest && std::max(conv.in_height, conv.out_height) / 4 >= width &&
+         (merged_columns(conv) || Strips(conv).elements() <= kMostStripElements);
+}
+
 // What the upright method runs.
 Convolution inner_problem(Convolution conv) {
   if (const int columns = merged_columns(conv)) {
@@ -93,9 +97,9 @@ Convolution inner_problem(Convolution conv) {
   return turned(conv);
 }
 
-class Turned final : public detail::Executable {
+class Turned final : public Executable {
  public:
-  Turned(const Convolution& conv, double cycles, std::shared_ptr<const detail::Executable> inner)
+  Turned(const Convolution& conv, double cycles, std::shared_ptr<const Executable> inner)
       : conv_(conv),
         strips_(conv),
         rows_(Axis::rows(conv)),
@@ -103,7 +107,7 @@ class Turned final : public detail::Executable {
         cycles_(cycles),
         inner_(std::move(inner)) {}
 
-  void run(const Buffer& x, const Buffer* residual, Buffer& y) const override {
+  void run(const void* x, const void* residual, void* y) const override {
     const auto run_strip = [&](Index task) {
       const Index image = task / strips_.count, strip = task % strips_.count;
       const Index first = strip * strips_.outputs;
@@ -112,30 +116,27 @@ class Turned final : public detail::Executable {
       const Index width = conv_.out_width, pixel = conv_.filter.out_channels * size_;
 
       thread_local std::vector<float> scratch[2];
-      Buffer inputs = room(scratch[0], strips_.inputs * strips_.in_row);
-      Buffer outputs = room(scratch[1], strips_.outputs * strips_.out_row * (residual ? 2 : 1));
-      fetch(static_cast<const char*>(x.host) + image * conv_.image_inputs() * size_,
-            strips_.first_input + strip * strips_.step, static_cast<char*>(inputs.host));
+      char* const inputs = room(scratch[0], strips_.inputs * strips_.in_row);
+      const Index elements = strips_.outputs * strips_.out_row;
+      char* const outputs = room(scratch[1], elements * (residual ? 2 : 1));
+      char* const addend = residual ? outputs + elements * size_ : nullptr;
+      fetch(static_cast<const char*>(x) + image * conv_.image_inputs() * size_,
+            strips_.first_input + strip * strips_.step, inputs);
       if (residual) {
-        outputs.bytes /= 2;
-        const Buffer addend(static_cast<char*>(outputs.host) + outputs.bytes, outputs.bytes);
-        transpose(static_cast<const char*>(residual->host) + offset, width, addend.host,
-                  strips_.outputs, rows, width, pixel);
-        inner_->run(inputs, &addend, outputs);
-      } else {
-        inner_->run(inputs, nullptr, outputs);
+        transpose(static_cast<const char*>(residual) + offset, width, addend, strips_.outputs, rows,
+                  width, pixel);
       }
-      transpose(outputs.host, strips_.outputs, static_cast<char*>(y.host) + offset, width, width,
-                rows, pixel);
+      inner_->run(inputs, addend, outputs);
+      transpose(outputs, strips_.outputs, static_cast<char*>(y) + offset, width, width, rows,
+                pixel);
     };
     parallel_for(conv_.batch * strips_.count, useful_threads(cycles_ * kSecondsPerCycle),
                  run_strip);
   }
 
  private:
-  Buffer room(std::vector<float>& scratch, Index elements) const {
-    return Buffer(aligned_scratch(scratch, ceil_div<Index>(elements * size_, sizeof(float))),
-                  elements * size_);
+  char* room(std::vector<float>& scratch, Index elements) const {
+    return reinterpret_cast<char*>(aligned_scratch(scratch, ceil_div<Index>(elements * size_, 4)));
   }
 
   // Transposes a strip of an image's rows, from `first` on.
@@ -162,7 +163,7 @@ class Turned final : public detail::Executable {
   const Axis rows_;
   const Index size_;  // Of an element.
   const double cycles_;
-  const std::shared_ptr<const detail::Executable> inner_;
+  const std::shared_ptr<const Executable> inner_;
 };
 
 class TurnedMethod final : public Method {
@@ -170,7 +171,7 @@ class TurnedMethod final : public Method {
   explicit TurnedMethod(const Method& upright) : Method(upright.name.data()), upright_(upright) {}
 
   bool supports(const Convolution& conv) const override {
-    return upright_.supports(inner_problem(conv));
+    return is_narrow(conv) && conv.is_dense() && upright_.supports(inner_problem(conv));
   }
 
   double cycles(const Convolution& conv) const override {
@@ -183,24 +184,24 @@ class TurnedMethod final : public Method {
 
   int layout(const Convolution& conv) const override { return std::max(1, merged_columns(conv)); }
 
-  std::shared_ptr<const detail::PackedWeights> pack(const Convolution& conv,
-                                                    const detail::Weights& weights) const override {
-    const detail::Filter& filter = conv.filter;
+  std::shared_ptr<const Packed> repack(const Convolution& conv,
+                                       const Constants& weights) const override {
+    const Filter& filter = conv.filter;
     const Index rows = filter.rows.size, columns = filter.columns.size;
     const Index inputs = filter.group_inputs();
-    std::vector<float> taps(weights.taps.size());
-    for (std::size_t first = 0; first < weights.taps.size(); first += rows * columns * inputs) {
-      transpose(&weights.taps[first], columns, &taps[first], rows, rows, columns,
+    std::vector<float> taps(weights[kTaps].size());
+    for (std::size_t first = 0; first < weights[kTaps].size(); first += rows * columns * inputs) {
+      transpose(&weights[kTaps][first], columns, &taps[first], rows, rows, columns,
                 inputs * sizeof(float));
     }
     const int times = layout(conv);
-    return upright_.pack(inner_problem(conv), {repeated(taps, times), repeated(weights.bias, times),
-                                               repeated(weights.slopes, times)});
+    return upright_.repack(inner_problem(conv),
+                           {repeated(taps, times), repeated(weights[kBias], times),
+                            repeated(weights[kSlopes], times)});
   }
 
-  std::shared_ptr<const detail::Executable> prepare(
-      const Convolution& conv,
-      std::shared_ptr<const detail::PackedWeights> weights) const override {
+  std::shared_ptr<const Executable> prepare(const Convolution& conv,
+                                            std::shared_ptr<const Packed> weights) const override {
     auto inner = upright_.prepare(inner_problem(conv), std::move(weights));
     if (merged_columns(conv)) return inner;
     return std::make_shared<Turned>(conv, cycles(conv), std::move(inner));
@@ -214,13 +215,6 @@ class TurnedMethod final : public Method {
 
 std::unique_ptr<Method> turned_method(const Method& upright) {
   return std::make_unique<TurnedMethod>(upright);
-}
-
-bool is_narrow(const Convolution& conv) {
-  constexpr int kWidest = 256;  // Rows this long pay for what each one costs.
-  const int width = std::min(conv.in_width, conv.out_width);
-  return width < kWidest && std::max(conv.in_height, conv.out_height) / 4 >= width &&
-         (merged_columns(conv) || Strips(conv).elements() <= kMostStripElements);
 }
 
 }  // namespace mtlconv::cpu

@@ -8,10 +8,7 @@
 
 namespace mtlconv::cpu {
 
-// `upright` must outlive it.
+// It has the name of `upright`, which must outlive it.
 std::unique_ptr<Method> turned_method(const Method& upright);
-
-// Whether turning may pay. Only such a problem may be put to a turned method.
-bool is_narrow(const detail::Convolution& conv);
 
 }  // namespace mtlconv::cpu

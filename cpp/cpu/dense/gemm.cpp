@@ -8,9 +8,6 @@
 
 namespace mtlconv::cpu {
 
-using detail::ceil_div;
-using detail::Convolution;
-
 constexpr Index kGatherFloats = 32 << 10, kWidenedFloats = 512 << 10;
 // With fewer inputs, it costs more to load and store the sums at each tap than it saves.
 constexpr Index kPooledInputs = 24, kMaxPooledLinks = 64 << 10;
@@ -67,7 +64,8 @@ Gemm::Gemm(const Convolution& conv, int cell, const Isa& isa, double cycles,
            std::shared_ptr<const GemmWeights> weights)
     : conv_(in_cells(conv, cell)),
       channels_(conv.filter.out_channels),
-      row_outputs_(Index{conv.out_width} * conv.filter.out_channels),
+      pitch_(conv.y_pitch()),
+      row_outputs_(conv.out_width * pitch_),
       overhang_(conv.pad_left % cell * conv.filter.out_channels),
       isa_(isa),
       rows_(Axis::rows(conv_)),
@@ -76,19 +74,19 @@ Gemm::Gemm(const Convolution& conv, int cell, const Isa& isa, double cycles,
       weights_(std::move(weights)),
       panels_(weights_->panels) {}
 
-void Gemm::run(const detail::Buffer& x, const detail::Buffer* residual, detail::Buffer& y) const {
+void Gemm::run(const void* x, const void* residual, void* y) const {
   const Epilogue epilogue = make_epilogue(conv_, residual, y);
   const int threads = useful_threads(cycles_ * kSecondsPerCycle);
   const Tasks tasks = cut(threads);
   parallel_for(tasks.count(), threads, [&](Index task) {
     const Range panels = tasks.panels.next(task), columns = tasks.columns.next(task);
     const Range rows = tasks.rows.next(task), images = tasks.images.next(task);
-    const Index cell = conv_.filter.out_channels;
+    const Index cell = conv_.y_pitch();
     const Index begin = std::max<Index>(0, columns.begin * cell - overhang_);
     const Index end = std::min(row_outputs_, columns.end * cell - overhang_);
-    const SecondPass pass(isa_, epilogue, (end - begin) / channels_, channels_, channels_);
+    const SecondPass pass(isa_, epilogue, (end - begin) / pitch_, pitch_, channels_);
     const bool defers = pass.possible() && tasks.panels.parts == 1;
-    compute(x.host, {images, rows, columns, panels}, defers ? Epilogue{y.host} : epilogue);
+    compute(x, {images, rows, columns, panels}, defers ? Epilogue{y} : epilogue);
     for (Index image = images.begin; defers && image < images.end; ++image) {
       for (Index row = rows.begin; row < rows.end; ++row) {
         pass.finish_row((image * conv_.out_height + row) * row_outputs_ + begin,
@@ -101,7 +99,7 @@ void Gemm::run(const detail::Buffer& x, const detail::Buffer* residual, detail::
 void Gemm::compute(const void* x, const Region& region, const Epilogue& epilogue) const {
   Scratch& scratch = thread_scratch<Scratch>();
   split(region, scratch);
-  const Index row_pitch = Index{conv_.in_width} * conv_.filter.in_channels;
+  const Index row_pitch = conv_.in_width * conv_.x_pitch();
   scratch.view = conv_.dtype == DType::float16
                      ? widen(static_cast<const std::uint16_t*>(x), region, scratch)
                      : View{static_cast<const float*>(x), 0, conv_.image_inputs(), row_pitch};
@@ -133,7 +131,7 @@ Gemm::Tasks Gemm::cut(int threads) const {
 }
 
 void Gemm::split(const Region& region, Scratch& scratch) const {
-  const Index outputs = conv_.filter.out_channels;
+  const Index outputs = conv_.y_pitch();
   scratch.rows.clear();
   scratch.columns.clear();
   rows_.split(region.rows.begin, region.rows.end, scratch.rows);
@@ -150,7 +148,7 @@ void Gemm::split(const Region& region, Scratch& scratch) const {
 Gemm::View Gemm::widen(const std::uint16_t* x, const Region& region, Scratch& scratch) const {
   double links = double(region.images.size());
   const auto extent = [&](const Axis& axis, const std::vector<Segment>& segments) {
-    Range box{detail::kElementLimit, 0};
+    Range box{kElementLimit, 0};
     double taps = 0;
     for (const Segment& segment : segments) {
       if (segment.padded || !segment.taps) continue;
@@ -164,9 +162,9 @@ Gemm::View Gemm::widen(const std::uint16_t* x, const Region& region, Scratch& sc
   };
   const Range rows = extent(rows_, scratch.rows), columns = extent(columns_, scratch.columns);
   if (links == 0) return {};
-  const Index pixel = conv_.filter.in_channels, row_pitch = columns.size() * pixel;
+  const Index pixel = conv_.x_pitch(), row_pitch = columns.size() * pixel;
   const Index image_pitch = rows.size() * row_pitch, floats = region.images.size() * image_pitch;
-  const Index groups = detail::ceil_div(region.panels.size(), panels_.vectors.parts);
+  const Index groups = ceil_div(region.panels.size(), panels_.vectors.parts);
   if (floats > kWidenedFloats || floats > links * (groups * panels_.inputs + 16)) return {};
 
   float* const widened = aligned_scratch(scratch.widened, floats);
@@ -174,7 +172,7 @@ Gemm::View Gemm::widen(const std::uint16_t* x, const Region& region, Scratch& sc
   for (Index image = region.images.begin; image < region.images.end; ++image) {
     for (Index row = rows.begin; row < rows.end; ++row, to += row_pitch) {
       const Index first = (image * conv_.in_height + row) * conv_.in_width + columns.begin;
-      isa_.widen(x + first * pixel, to, row_pitch);
+      isa_.widen(x + first * pixel, to, row_pitch - pixel + conv_.filter.in_channels);
     }
   }
   const Index skipped =
@@ -184,7 +182,7 @@ Gemm::View Gemm::widen(const std::uint16_t* x, const Region& region, Scratch& sc
 
 // Lists the region's pixels, class by class.
 void Gemm::classify(const Region& region, Scratch& scratch) const {
-  const Index inputs = conv_.filter.in_channels, outputs = conv_.filter.out_channels;
+  const Index inputs = conv_.x_pitch(), outputs = conv_.y_pitch();
   const View& view = scratch.view;
   const Range images = region.images;
   const Index pixel_count = images.size() * region.rows.size() * region.columns.size();
@@ -263,7 +261,7 @@ void Gemm::multiply(const Source& source, const PixelClass& pixels, const Index*
 // Picks the classes that are too small to fill a tile, and lists their pixels tap by tap.
 // Returns how many pixels they have.
 Index Gemm::pool_small_classes(Scratch& scratch) const {
-  const Index taps = conv_.filter.taps(), pixel = conv_.filter.in_channels;
+  const Index taps = conv_.filter.taps(), pixel = conv_.x_pitch();
   if (panels_.fold > 1 || panels_.inputs < kPooledInputs) return 0;
   const GemmKernels& kernels = weights_->kernels;
   const int tile = kernels.tile[kernels.best_vectors - 1][kMaxGemmPixels - 1].pixels;
@@ -348,7 +346,7 @@ void Gemm::multiply_by_tap(const float* x, Index count, const Panels::Panel& pan
 }
 
 void Gemm::multiply_in_place(Range panels, const Epilogue& epilogue, Scratch& scratch) const {
-  const Index pixel = conv_.filter.in_channels, pooled = pool_small_classes(scratch);
+  const Index pixel = conv_.x_pitch(), pooled = pool_small_classes(scratch);
   for (Index index = panels.begin; index < panels.end; ++index) {
     const Panels::Panel panel = panels_[index];
     const float* const first = scratch.view.x + panel.group * panels_.inputs;
@@ -366,7 +364,8 @@ void Gemm::multiply_in_place(Range panels, const Epilogue& epilogue, Scratch& sc
 void Gemm::gather(const void* x, const PixelClass& pixels, Range range, Index group,
                   Scratch& scratch) const {
   const Segment &rows = *pixels.rows, &columns = *pixels.columns;
-  const bool one_run = !columns.padded && columns_.tap_step == 1 && conv_.filter.groups == 1;
+  const bool one_run =
+      !columns.padded && columns_.tap_step == 1 && panels_.inputs == conv_.x_pitch();
   const int run_taps = one_run ? columns.taps : 1;
   const Index run = run_taps * panels_.inputs;
   float* to = scratch.gathered.data();
@@ -378,7 +377,7 @@ void Gemm::gather(const void* x, const PixelClass& pixels, Range range, Index gr
       const Index row_start = rows_.source(top + row * rows_.tap_step) * conv_.in_width;
       for (int tap = 0; tap < columns.taps; tap += run_taps, to += run) {
         const Index column = columns_.source(left + tap * columns_.tap_step);
-        const Index offset = first + (row_start + column) * conv_.filter.in_channels;
+        const Index offset = first + (row_start + column) * conv_.x_pitch();
         if (conv_.dtype == DType::float16) {
           isa_.widen(static_cast<const std::uint16_t*>(x) + offset, to, run);
         } else {

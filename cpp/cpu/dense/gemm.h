@@ -12,13 +12,12 @@
 
 namespace mtlconv::cpu {
 
-class Gemm final : public detail::Executable {
+class Gemm final : public Executable {
  public:
-  Gemm(const detail::Convolution& conv, int cell, const Isa& isa, double cycles,
+  Gemm(const Convolution& conv, int cell, const Isa& isa, double cycles,
        std::shared_ptr<const GemmWeights> weights);
 
-  void run(const detail::Buffer& x, const detail::Buffer* residual,
-           detail::Buffer& y) const override;
+  void run(const void* x, const void* residual, void* y) const override;
 
   struct Region {
     Range images, rows, columns, panels;
@@ -47,9 +46,9 @@ class Gemm final : public detail::Executable {
   void multiply_gathered(const void* x, const PixelClass& pixels, Range panels,
                          const Epilogue& epilogue, Scratch& scratch) const;
 
-  const detail::Convolution conv_;      // In cells.
-  const Index channels_, row_outputs_;  // In a pixel and a row of the result.
-  const Index overhang_;                // The channels of a row's first cell that lie before it.
+  const Convolution conv_;                      // In cells.
+  const Index channels_, pitch_, row_outputs_;  // Of the result: in a pixel, to the next, in a row.
+  const Index overhang_;  // The channels of a row's first cell that lie before it.
   const Isa& isa_;
   const Axis rows_, columns_;
   const double cycles_;

@@ -4,15 +4,16 @@
 namespace mtlconv::cpu {
 namespace {
 
-using detail::Convolution;
-
 class GemmMethod final : public Method {
  public:
   GemmMethod(const Isa& isa, const GemmKernels& kernels)
       : Method(kernels.name), isa_(isa), kernels_(kernels) {}
 
   bool supports(const Convolution& conv) const override {
-    const detail::Filter& filter = conv.filter;
+    const Filter& filter = conv.filter;
+    // Both take neighbouring pixels as one.
+    if (folds_rows(filter) && !conv.input_slices[0].is_dense()) return false;
+    if (cell_width(filter) > 1 && !conv.output_slice.is_dense()) return false;
     return (filter.group_inputs() >= kernels_.fold || folds_rows(filter)) &&
            (!filter.depthwise() || filter.group_outputs() * cell_width(filter) > 1);
   }
@@ -43,8 +44,8 @@ class GemmMethod final : public Method {
     return full + rest + fetch_cycles(double(panels.floats));
   }
 
-  std::shared_ptr<const detail::PackedWeights> pack(const Convolution& conv,
-                                                    const detail::Weights& weights) const override {
+  std::shared_ptr<const Packed> repack(const Convolution& conv,
+                                       const Constants& weights) const override {
     if (!folds_rows(conv.filter)) {
       return std::make_shared<GemmWeights>(conv, weights, cell_width(conv.filter), isa_.lanes,
                                            kernels_);
@@ -56,16 +57,15 @@ class GemmMethod final : public Method {
     return packed;
   }
 
-  std::shared_ptr<const detail::Executable> prepare(
-      const Convolution& conv,
-      std::shared_ptr<const detail::PackedWeights> weights) const override {
+  std::shared_ptr<const Executable> prepare(const Convolution& conv,
+                                            std::shared_ptr<const Packed> weights) const override {
     return std::make_shared<Gemm>(conv, cell_width(conv.filter), isa_, cycles(conv),
                                   std::static_pointer_cast<const GemmWeights>(weights));
   }
 
  private:
   // A pixel's few inputs would leave a step part empty, so the fold runs along a row of taps.
-  bool folds_rows(const detail::Filter& filter) const {
+  bool folds_rows(const Filter& filter) const {
     const Index inputs = filter.in_channels, outputs = filter.out_channels, fold = kernels_.fold;
     const bool one_run = !filter.transposed && filter.groups == 1 && filter.columns.dilation == 1;
     const bool one_panel =

@@ -8,19 +8,17 @@
 
 namespace mtlconv::cpu {
 
-using detail::ceil_div;
-
-int cell_width(const detail::Filter& filter) {
-  const detail::Window& window = filter.columns;
+int cell_width(const Filter& filter) {
+  const Window& window = filter.columns;
   if (!filter.transposed || filter.groups > 1 || window.dilation > 1) return 1;
   // Each output of a cell has its own copy of the bias, which must not far outgrow the taps.
   const Index channels = Index{window.stride} * filter.out_channels;
   const bool small =
-      channels <= 1 << 16 || (window.stride / 16 < window.size && channels < detail::kElementLimit);
+      channels <= 1 << 16 || (window.stride / 16 < window.size && channels < kElementLimit);
   return small ? window.stride : 1;
 }
 
-detail::Convolution in_cells(detail::Convolution conv, int cell) {
+Convolution in_cells(Convolution conv, int cell) {
   conv.filter.out_channels *= cell;
   conv.filter.columns.size = ceil_div(conv.filter.columns.size, cell);
   conv.filter.columns.stride /= cell;
@@ -29,12 +27,12 @@ detail::Convolution in_cells(detail::Convolution conv, int cell) {
   return conv;
 }
 
-detail::Filter in_rows(detail::Filter filter) {
+Filter in_rows(Filter filter) {
   filter.in_channels *= std::exchange(filter.columns.size, 1);
   return filter;
 }
 
-Panels::Panels(const detail::Filter& filter, int cell, int vector_lanes, const GemmKernels& kernels)
+Panels::Panels(const Filter& filter, int cell, int vector_lanes, const GemmKernels& kernels)
     : lanes(vector_lanes),
       fold(kernels.fold),
       inputs(filter.group_inputs()),
@@ -71,15 +69,15 @@ Panels::Panel Panels::short_panel(Index index) const {
           1};
 }
 
-GemmWeights::GemmWeights(const detail::Convolution& conv, const detail::Weights& weights, int cell,
-                         int lanes, const GemmKernels& tiles)
+GemmWeights::GemmWeights(const Convolution& conv, const Constants& weights, int cell, int lanes,
+                         const GemmKernels& tiles)
     : kernels(tiles),
       panels(conv.filter, cell, lanes, kernels),
       memory(sizeof(float) * panels.floats) {
-  const detail::Convolution cells = in_cells(conv, cell);
-  const detail::Filter& filter = conv.filter;
+  const Convolution cells = in_cells(conv, cell);
+  const Filter& filter = conv.filter;
   for (int i = 0; i < cell && filter.has_slopes; ++i) {
-    slopes.insert(slopes.end(), weights.slopes.begin(), weights.slopes.end());
+    slopes.insert(slopes.end(), weights[kSlopes].begin(), weights[kSlopes].end());
   }
   if (filter.has_slopes) slopes.resize(slopes.size() + kMaxLanes);
 
@@ -97,9 +95,9 @@ GemmWeights::GemmWeights(const detail::Convolution& conv, const detail::Weights&
       const Index reached_back = c >= used - lanes ? used - panel.channels : 0;
       const Index wide = panel.first_channel + c - reached_back;
       const Index channel = wide % filter.out_channels, phase = wide / filter.out_channels;
-      to[c * fold] = weights.bias[channel];
+      to[c * fold] = weights[kBias][channel];
       // A phase beyond the filter has no taps.
-      taps[c] = &weights.taps[(channel * filter.taps() + std::min(phase, last_tap)) * inputs];
+      taps[c] = &weights[kTaps][(channel * filter.taps() + std::min(phase, last_tap)) * inputs];
     }
     to += width;
     for (int row = 0; row < filter.rows.size; ++row) {

@@ -10,18 +10,18 @@ namespace mtlconv::cpu {
 // In a transposed filter, runs of `stride` neighbouring outputs read the same inputs. Such a cell
 // can be one pixel with that many times the channels, which fills the vectors of a thin layer.
 // Returns the outputs in a cell, or 1.
-int cell_width(const detail::Filter& filter);
+int cell_width(const Filter& filter);
 
 // The same problem with cells for columns. Its first and last cells may overhang the result.
-detail::Convolution in_cells(detail::Convolution conv, int cell);
+Convolution in_cells(Convolution conv, int cell);
 
 // The same filter with each row of taps as one tap, whose inputs lie side by side in x.
-detail::Filter in_rows(detail::Filter filter);
+Filter in_rows(Filter filter);
 
 // If the stride does not divide the filter's width, a cell's later outputs lack its first column of
 // taps. Zero weights would let a NaN through, so those outputs have "short" panels of their own.
 struct Panels {
-  Panels(const detail::Filter& filter, int cell, int vector_lanes, const GemmKernels& kernels);
+  Panels(const Filter& filter, int cell, int vector_lanes, const GemmKernels& kernels);
 
   struct Panel {
     Index group, first_channel, offset;
@@ -43,8 +43,8 @@ struct Panels {
   Index full_count, count, floats;
 };
 
-struct GemmWeights final : detail::PackedWeights {
-  GemmWeights(const detail::Convolution& conv, const detail::Weights& weights, int cell, int lanes,
+struct GemmWeights final : Packed {
+  GemmWeights(const Convolution& conv, const Constants& weights, int cell, int lanes,
               const GemmKernels& tiles);
 
   const GemmKernels& kernels;

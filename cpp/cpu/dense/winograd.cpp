@@ -13,9 +13,6 @@
 namespace mtlconv::cpu {
 namespace {
 
-using detail::ceil_div;
-using detail::Convolution;
-
 constexpr int kMaxStride = 4, kMaxInputs = 4096;
 constexpr Index kPointFloats = 512 << 10, kChannelsAtOnce = 128;  // They bound the scratch.
 constexpr float kZeros[kMaxInputs] = {};
@@ -82,10 +79,10 @@ int first_point(const Axis& axis, int first_tap) {
 }
 
 // Point by point, the panels of a filter with one tap.
-struct WinogradWeights final : detail::PackedWeights {
-  WinogradWeights(const Convolution& conv, const detail::Weights& weights, const Isa& isa)
+struct WinogradWeights final : Packed {
+  WinogradWeights(const Convolution& conv, const Constants& weights, const Isa& isa)
       : direct(conv, weights, 1, isa.lanes, *isa.gemm),
-        bias(weights.bias),
+        bias(weights[kBias]),
         row_points(first_point(Axis::columns(conv), conv.filter.columns.size)),
         point_floats(direct.memory.bytes / sizeof(float) / direct.panels.steps *
                      direct.panels.inputs),
@@ -139,7 +136,7 @@ struct WinogradWeights final : detail::PackedWeights {
   Memory memory;
 };
 
-class Winograd final : public detail::Executable {
+class Winograd final : public Executable {
  public:
   Winograd(const Convolution& conv, const Isa& isa, double cycles,
            std::shared_ptr<const WinogradWeights> weights)
@@ -157,8 +154,7 @@ class Winograd final : public detail::Executable {
     cached_ = weights_->memory.bytes / (phases_.size() * conv.filter.groups) <= 384 << 10;
   }
 
-  void run(const detail::Buffer& x, const detail::Buffer* residual,
-           detail::Buffer& y) const override {
+  void run(const void* x, const void* residual, void* y) const override {
     const Epilogue epilogue = make_epilogue(conv_, residual, y);
     const int threads = useful_threads(cycles_ * kSecondsPerCycle);
     const Index phases = phases_.size(), groups = conv_.filter.groups;
@@ -175,7 +171,7 @@ class Winograd final : public detail::Executable {
     // Each range of panels makes its own points, so threads share out the tiles if there are
     // enough.
     const auto evening = [&](Index tasks) { return threads / std::gcd<Index>(tasks, threads); };
-    const Index even_blocks = detail::round_up(blocks, evening(phases * groups));
+    const Index even_blocks = round_up(blocks, evening(phases * groups));
     if (most_tiles >= even_blocks * (cached_ ? 6 : 30)) blocks = even_blocks;
     const Index others = phases * blocks * groups;
     const Index balanced = others < 4 * threads ? evening(others) : 1;
@@ -187,7 +183,7 @@ class Winograd final : public detail::Executable {
       const Tiles& all = phases_[task / groups % phases];
       const Range block = share(all.count, blocks, task / groups / phases);
       if (block.size() == 0) return;
-      compute(x.host, all, block, {first + range.begin, first + range.end}, epilogue);
+      compute(x, all, block, {first + range.begin, first + range.end}, epilogue);
     });
   }
 
@@ -222,7 +218,7 @@ class Winograd final : public detail::Executable {
   }
 
   void locate(const Tiles& all, Range block, WinogradPlace* places) const {
-    const Index inputs = conv_.filter.in_channels, outputs = conv_.filter.out_channels;
+    const Index inputs = conv_.x_pitch(), outputs = conv_.y_pitch();
     for (Index tile = block.begin; tile < block.end;) {
       const Index line = tile / all.columns.tiles, image = line / all.rows.tiles;
       const WinogradPlace::Side rows = all.rows.side(
@@ -236,7 +232,7 @@ class Winograd final : public detail::Executable {
 
   void mend(const void* x, Index y_offset, Range panels, const Epilogue& epilogue) const {
     const auto only = [](Index index) { return Range{index, index + 1}; };
-    const Index pixel = y_offset / conv_.filter.out_channels, line = pixel / conv_.out_width;
+    const Index pixel = y_offset / conv_.y_pitch(), line = pixel / conv_.out_width;
     direct_.compute(x,
                     {only(line / conv_.out_height), only(line % conv_.out_height),
                      only(pixel % conv_.out_width), panels},
@@ -318,7 +314,7 @@ class Winograd final : public detail::Executable {
       const Panels::Panel last = panels_[part.end - 1];
       const Index first = panels_[part.begin].first_channel;
       const Index channels = last.first_channel + last.channels - first;
-      const Matrices products(point_count + 4, count, detail::round_up(channels, panels_.lanes),
+      const Matrices products(point_count + 4, count, round_up(channels, panels_.lanes),
                               scratch.products, scratch.product_offsets);
       multiply(all, count, part, points, products);
 
@@ -352,10 +348,10 @@ class WinogradMethod final : public Method {
   explicit WinogradMethod(const Isa& isa) : Method(isa.winograd_name), isa_(isa) {}
 
   bool supports(const Convolution& conv) const override {
-    const detail::Filter& filter = conv.filter;
+    const Filter& filter = conv.filter;
     if (filter.precision == Precision::strict) return false;
     bool saves = false;
-    for (const detail::Window& window : {filter.rows, filter.columns}) {
+    for (const Window& window : {filter.rows, filter.columns}) {
       if (window.stride > (filter.transposed && window.dilation == 1 ? kMaxStride : 1))
         return false;
       if (window.size < window.stride || window.size > kMaxWinogradTaps * window.stride)
@@ -387,14 +383,13 @@ class WinogradMethod final : public Method {
            0.7 * fetch_cycles(weights);  // Fetching partly overlaps the arithmetic.
   }
 
-  std::shared_ptr<const detail::PackedWeights> pack(const Convolution& conv,
-                                                    const detail::Weights& weights) const override {
+  std::shared_ptr<const Packed> repack(const Convolution& conv,
+                                       const Constants& weights) const override {
     return std::make_shared<WinogradWeights>(conv, weights, isa_);
   }
 
-  std::shared_ptr<const detail::Executable> prepare(
-      const Convolution& conv,
-      std::shared_ptr<const detail::PackedWeights> weights) const override {
+  std::shared_ptr<const Executable> prepare(const Convolution& conv,
+                                            std::shared_ptr<const Packed> weights) const override {
     return std::make_shared<Winograd>(conv, isa_, cycles(conv),
                                       std::static_pointer_cast<const WinogradWeights>(weights));
   }

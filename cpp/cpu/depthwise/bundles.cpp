@@ -5,8 +5,6 @@
 
 namespace mtlconv::cpu {
 
-using detail::ceil_div;
-
 // The first-level cache: 32 KB on most x86 processors, and 128 KB on Apple's.
 #ifdef __x86_64__
 constexpr Index kCacheWays = 8, kCacheWayFloats = 1024;
@@ -17,25 +15,25 @@ constexpr Index kCacheWays = 8, kCacheWayFloats = 4096;
 // The fewest that repeat at most 1 lane in 32, since each further pixel needs further weights.
 static Index filling_pixels(Index channels, Index lanes) {
   Index width = channels;
-  while (width < lanes || 32 * (detail::round_up(width, lanes) - width) > width) width += channels;
+  while (width < lanes || 32 * (round_up(width, lanes) - width) > width) width += channels;
   return width / channels;
 }
 
-Direction::Direction(const detail::Convolution& conv, bool is_rows)
+Direction::Direction(const Convolution& conv, bool is_rows)
     : axis(is_rows ? Axis::rows(conv) : Axis::columns(conv)),
       taps(is_rows ? conv.filter.rows.size : conv.filter.columns.size),
       tap_pitch(is_rows ? conv.filter.columns.size : 1),
       inputs(is_rows ? conv.in_height : conv.in_width),
       outputs(is_rows ? conv.out_height : conv.out_width),
-      x_pitch(Index{is_rows ? conv.in_width : 1} * conv.filter.in_channels),
-      y_pitch(Index{is_rows ? conv.out_width : 1} * conv.filter.out_channels),
+      x_pitch((is_rows ? conv.in_width : 1) * conv.x_pitch()),
+      y_pitch((is_rows ? conv.out_width : 1) * conv.y_pitch()),
       phase_taps(axis.most_taps()),
       phase_outputs(ceil_div(outputs, axis.output_step)) {
   const Index common = std::gcd(axis.input_step, axis.tap_step);
   strands = {axis.input_step / common, axis.tap_step / common};
 }
 
-Bundles::Bundles(const detail::Convolution& conv, Sweep sweep, const Isa& isa)
+Bundles::Bundles(const Convolution& conv, Sweep sweep, const Isa& isa)
     : across(conv, sweep != Sweep::wide),
       along(conv, sweep == Sweep::wide),
       lanes(isa.lanes),
@@ -45,7 +43,8 @@ Bundles::Bundles(const detail::Convolution& conv, Sweep sweep, const Isa& isa)
   const bool neighbours = along.axis.output_step == 1;
   scattered = !neighbours && channels < lanes;
   // Beyond seven vectors a pixel, the spare lanes cost less than the further weights would.
-  const bool flat = sweep != Sweep::wide && (staged || along.axis.input_step == 1) &&
+  const bool flat = sweep != Sweep::wide && conv.is_dense() &&
+                    (staged || along.axis.input_step == 1) &&
                     channels < (neighbours ? 7 * lanes : lanes);
   pixels = flat ? filling_pixels(channels, lanes) : 1;
   stages_zeros = staged && pixels > 1;
@@ -61,7 +60,7 @@ Bundles::Bundles(const detail::Convolution& conv, Sweep sweep, const Isa& isa)
   bands = Partition(ceil_div(across.outputs, period), kMaxDepthwiseHeight);
 }
 
-double Bundles::cycles(const detail::Convolution& conv, Sweep sweep) const {
+double Bundles::cycles(const Convolution& conv, Sweep sweep) const {
   // One tile, with the taps that a phase has on average.
   const Index lines = bands[0].size();
   const double across_taps = double(across.taps) / across.axis.output_step;
@@ -95,7 +94,7 @@ double Bundles::cycles(const detail::Convolution& conv, Sweep sweep) const {
     tile += 2.2 * input_lines * copies * stores * std::min<double>(halo, along.taps);
   } else {
     if (lines + cut.taps + 1 > cache_lines(line_pitch)) tile *= 1.7;
-    if (input_lines * along.phase_taps > cache_lines(conv.filter.in_channels)) tile *= 1.35;
+    if (input_lines * along.phase_taps > cache_lines(conv.x_pitch())) tile *= 1.35;
   }
   if (sweep == Sweep::wide) tile *= 1.12;  // It jumps from row to row.
   if (scattered) tile += 5. * lines * lanes * pixels / width;
@@ -108,9 +107,9 @@ double Bundles::cycles(const detail::Convolution& conv, Sweep sweep) const {
   return sweeps * (tile * tiles + ends * end + setup);
 }
 
-DepthwiseWeights::DepthwiseWeights(const detail::Filter& filter, const detail::Weights& weights,
+DepthwiseWeights::DepthwiseWeights(const Filter& filter, const Constants& weights,
                                    const Bundles& bundles)
-    : memory(bundles.pieces * bundles.piece_floats * sizeof(float)), slopes(weights.slopes) {
+    : memory(bundles.pieces * bundles.piece_floats * sizeof(float)), slopes(weights[kSlopes]) {
   const Direction &across = bundles.across, &along = bundles.along;
   const int lanes = int(bundles.lanes), channels = filter.out_channels;
   for (Index piece = 0; piece < bundles.pieces; ++piece) {
@@ -118,9 +117,9 @@ DepthwiseWeights::DepthwiseWeights(const detail::Filter& filter, const detail::W
     const float* taps[kMaxLanes];
     Index channel = std::min(piece * lanes, bundles.width - lanes) % channels;
     for (int lane = 0; lane < lanes; ++lane) {
-      to[kPieceBias * lanes + lane] = weights.bias[channel];
-      to[kPieceSlopes * lanes + lane] = filter.has_slopes ? weights.slopes[channel] : 1;
-      taps[lane] = &weights.taps[channel * filter.taps()];
+      to[kPieceBias * lanes + lane] = weights[kBias][channel];
+      to[kPieceSlopes * lanes + lane] = filter.has_slopes ? weights[kSlopes][channel] : 1;
+      taps[lane] = &weights[kTaps][channel * filter.taps()];
       if (++channel == channels) channel = 0;
     }
     for (int i = 0; i < along.taps; ++i) {

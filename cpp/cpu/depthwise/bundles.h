@@ -19,12 +19,12 @@ struct Strands {
 
   Index count(Index taps) const { return std::min(stride, taps); }
   Index length(Index strand, Index taps) const {
-    return stride == 1 ? taps : detail::ceil_div(taps - strand, stride);
+    return stride == 1 ? taps : ceil_div(taps - strand, stride);
   }
 };
 
 struct Direction {
-  Direction(const detail::Convolution& conv, bool is_rows);
+  Direction(const Convolution& conv, bool is_rows);
 
   // Among too few outputs of a phase nothing is shared, and each tap is a strand by itself.
   Strands strands_among(Index count) const {
@@ -48,7 +48,7 @@ struct Direction {
 };
 
 struct Bundles {
-  Bundles(const detail::Convolution& conv, Sweep sweep, const Isa& isa);
+  Bundles(const Convolution& conv, Sweep sweep, const Isa& isa);
 
   // Into how many chunks each strand is cut, and the most taps that a chunk has.
   struct Chunking {
@@ -56,11 +56,11 @@ struct Bundles {
   };
   Chunking chunking(Index longest_strand) const {
     if (longest_strand <= max_chunk_taps) return {1, std::max<Index>(2, longest_strand)};
-    const Index parts = detail::ceil_div(longest_strand, max_chunk_taps);
-    return {parts, detail::ceil_div(longest_strand, parts)};
+    const Index parts = ceil_div(longest_strand, max_chunk_taps);
+    return {parts, ceil_div(longest_strand, parts)};
   }
 
-  double cycles(const detail::Convolution& conv, Sweep sweep) const;
+  double cycles(const Convolution& conv, Sweep sweep) const;
 
   Direction across, along;
   Index lanes, max_chunk_taps;
@@ -74,9 +74,8 @@ struct Bundles {
   Partition bands;                            // Of the lines that are `period` apart.
 };
 
-struct DepthwiseWeights final : detail::PackedWeights {
-  DepthwiseWeights(const detail::Filter& filter, const detail::Weights& weights,
-                   const Bundles& bundles);
+struct DepthwiseWeights final : Packed {
+  DepthwiseWeights(const Filter& filter, const Constants& weights, const Bundles& bundles);
 
   Memory memory;
   std::vector<float> slopes;

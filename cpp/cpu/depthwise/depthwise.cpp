@@ -11,10 +11,6 @@
 namespace mtlconv::cpu {
 namespace {
 
-using detail::ceil_div;
-using detail::Convolution;
-using detail::round_up;
-
 constexpr Index kStagedFloats = 48 << 10;  // Well within the second-level cache.
 
 int height_index(Index lines) {
@@ -46,7 +42,7 @@ struct DepthwiseScratch {
   std::vector<float> staged, sums;
 };
 
-class Depthwise final : public detail::Executable, private Bundles {
+class Depthwise final : public Executable, private Bundles {
  public:
   Depthwise(const Convolution& conv, Sweep sweep, const Isa& isa, double cycles,
             std::shared_ptr<const DepthwiseWeights> weights)
@@ -84,8 +80,7 @@ class Depthwise final : public detail::Executable, private Bundles {
     }
   }
 
-  void run(const detail::Buffer& x, const detail::Buffer* residual,
-           detail::Buffer& y) const override {
+  void run(const void* x, const void* residual, void* y) const override {
     const Epilogue epilogue = make_epilogue(conv_, residual, y);
     const int threads = useful_threads(cycles_ * kSecondsPerCycle);
     const Index strips = conv_.batch * bands.parts * period * blocks_.parts;
@@ -110,7 +105,7 @@ class Depthwise final : public detail::Executable, private Bundles {
       const Index line_pitch = period * across.y_pitch;
       const SecondPass pass(isa_, epilogue, wide_ ? lines : stretch.size(),
                             wide_ ? line_pitch : along.y_pitch, channels);
-      const Epilogue first_pass = pass.possible() ? Epilogue{y.host} : epilogue;
+      const Epilogue first_pass = pass.possible() ? Epilogue{y} : epilogue;
       Task task{x, first_pass, scratch, index, first_line, lines, stretch, block};
       task.staged = staged || (conv_.filter.out_channels < lanes && nears_end(task));
       compute(task);
@@ -125,7 +120,7 @@ class Depthwise final : public detail::Executable, private Bundles {
 
  private:
   struct Task {
-    const detail::Buffer& x;
+    const void* x;
     const Epilogue& epilogue;
     DepthwiseScratch& scratch;
     Index image, first_line, lines;
@@ -210,11 +205,11 @@ class Depthwise final : public detail::Executable, private Bundles {
 
     const bool half = conv_.dtype == DType::float16, multiplied = !weights_->firsts.empty();
     const Index size = size_of(conv_.dtype), step = axis.input_step * along.x_pitch;
-    const char* const x = static_cast<const char*>(task.x.host);
+    const char* const x = static_cast<const char*>(task.x);
     const Index first =
         task.image * conv_.image_inputs() + (multiplied ? 0 : task.block.begin * lanes);
     StageArguments s;
-    s.end = x + conv_.batch * conv_.image_inputs() * size;
+    s.end = x + conv_.x_extent() * size;
     s.step = narrow_pixels * step;
     s.firsts = multiplied ? &weights_->firsts[task.block.begin] : nullptr;
     s.sources = multiplied ? &weights_->sources[task.block.begin * lanes] : nullptr;
@@ -268,8 +263,7 @@ class Depthwise final : public detail::Executable, private Bundles {
     a.piece_floats = piece_floats;
     a.epilogue = &task.epilogue;
     if (!task.staged) {
-      a.x = static_cast<const float*>(task.x.host) + task.image * conv_.image_inputs() +
-            first_channel;
+      a.x = static_cast<const float*>(task.x) + task.image * conv_.image_inputs() + first_channel;
       a.x_pitch = strands.apart * across.axis.input_step * across.x_pitch;
     }
     const Index listed = scratch.across[0].size() + scratch.across[1].size();
@@ -355,7 +349,7 @@ class Depthwise final : public detail::Executable, private Bundles {
   const std::shared_ptr<const DepthwiseWeights> weights_;
   Partition blocks_;
   std::int32_t narrow_sources_[kMaxLanes] = {};  // The first is 0, and so serves as `firsts`.
-  Index longest_span_ = detail::kElementLimit;   // In outputs of a phase.
+  Index longest_span_ = kElementLimit;           // In outputs of a phase.
 };
 
 class DepthwiseMethod final : public Method {
@@ -364,7 +358,8 @@ class DepthwiseMethod final : public Method {
       : Method(isa.depthwise_names[int(sweep)]), isa_(isa), sweep_(sweep) {}
 
   bool supports(const Convolution& conv) const override {
-    const detail::Filter& filter = conv.filter;
+    const Filter& filter = conv.filter;
+    if (!conv.is_dense() && filter.out_channels < isa_.lanes) return false;
     if (!filter.depthwise() || sweep_ == Sweep::staged) return filter.depthwise();
     const bool flat = sweep_ == Sweep::tall && (filter.transposed || filter.columns.stride == 1);
     return conv.dtype == DType::float32 && filter.group_outputs() == 1 &&
@@ -375,14 +370,15 @@ class DepthwiseMethod final : public Method {
     return Bundles(conv, sweep_, isa_).cycles(conv, sweep_);
   }
 
-  std::shared_ptr<const detail::PackedWeights> pack(const Convolution& conv,
-                                                    const detail::Weights& weights) const override {
+  int layout(const Convolution& conv) const override { return !conv.is_dense(); }
+
+  std::shared_ptr<const Packed> repack(const Convolution& conv,
+                                       const Constants& weights) const override {
     return std::make_shared<DepthwiseWeights>(conv.filter, weights, Bundles(conv, sweep_, isa_));
   }
 
-  std::shared_ptr<const detail::Executable> prepare(
-      const Convolution& conv,
-      std::shared_ptr<const detail::PackedWeights> weights) const override {
+  std::shared_ptr<const Executable> prepare(const Convolution& conv,
+                                            std::shared_ptr<const Packed> weights) const override {
     return std::make_shared<Depthwise>(conv, sweep_, isa_, cycles(conv),
                                        std::static_pointer_cast<const DepthwiseWeights>(weights));
   }

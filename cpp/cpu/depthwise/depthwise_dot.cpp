@@ -10,13 +10,12 @@
 namespace mtlconv::cpu {
 namespace {
 
-using detail::ceil_div;
-using detail::Convolution;
-
-struct DotWeights final : detail::PackedWeights {
-  DotWeights(const detail::Filter& filter, const detail::Weights& weights)
-      : taps(weights.taps.size() * sizeof(float)), bias(weights.bias), slopes(weights.slopes) {
-    transpose(weights.taps.data(), filter.taps(), taps.host, filter.out_channels,
+struct DotWeights final : Packed {
+  DotWeights(const Filter& filter, const Constants& weights)
+      : taps(weights[kTaps].size() * sizeof(float)),
+        bias(weights[kBias]),
+        slopes(weights[kSlopes]) {
+    transpose(weights[kTaps].data(), filter.taps(), taps.host, filter.out_channels,
               filter.out_channels, filter.taps(), sizeof(float));
     slopes.resize(filter.out_channels + kMaxLanes);
   }
@@ -26,14 +25,14 @@ struct DotWeights final : detail::PackedWeights {
 };
 
 // How many neighbouring taps are summed side by side, so that few channels still fill a tile.
-Index bundled_taps(const detail::Filter& filter, Index lanes) {
+Index bundled_taps(const Filter& filter, Index lanes) {
   if (filter.columns.dilation > 1) return 1;
   return std::max<Index>(1, kDotVectors * lanes / filter.out_channels);
 }
 
 // Whether the rows of a whole window follow each other in memory.
 bool joins_rows(const Convolution& conv) {
-  const detail::Filter& filter = conv.filter;
+  const Filter& filter = conv.filter;
   return filter.columns.size == conv.in_width && filter.columns.dilation == 1 &&
          filter.rows.dilation == 1;
 }
@@ -45,7 +44,7 @@ std::vector<Reach> reaches(const Axis& axis, Index outputs) {
   return {segments.begin(), segments.end()};
 }
 
-class DepthwiseDot final : public detail::Executable {
+class DepthwiseDot final : public Executable {
  public:
   DepthwiseDot(const Convolution& conv, const Isa& isa, double cycles,
                std::shared_ptr<const DotWeights> weights)
@@ -57,8 +56,7 @@ class DepthwiseDot final : public detail::Executable {
         columns_(reaches(Axis::columns(conv), conv.out_width)),
         weights_(std::move(weights)) {}
 
-  void run(const detail::Buffer& x, const detail::Buffer* residual,
-           detail::Buffer& y) const override {
+  void run(const void* x, const void* residual, void* y) const override {
     const Epilogue epilogue = make_epilogue(conv_, residual, y);
     const int threads = useful_threads(cycles_ * kSecondsPerCycle);
     const Index count = conv_.batch * conv_.out_height * conv_.out_width;
@@ -70,15 +68,14 @@ class DepthwiseDot final : public detail::Executable {
     parallel_for(pixels.parts * blocks.parts, threads, [&](Index task) {
       const Range block = blocks.next(task), range = pixels.next(task);
       for (Index pixel = range.begin; pixel < range.end; ++pixel) {
-        compute(x.host, pixel, {block.begin * tile, std::min(block.end * tile, channels)},
-                epilogue);
+        compute(x, pixel, {block.begin * tile, std::min(block.end * tile, channels)}, epilogue);
       }
     });
   }
 
  private:
   void compute(const void* x, Index pixel, Range block, const Epilogue& epilogue) const {
-    const detail::Filter& filter = conv_.filter;
+    const Filter& filter = conv_.filter;
     const Index line = pixel / conv_.out_width, image = line / conv_.out_height;
     const Reach down = rows_[line % conv_.out_height], along = columns_[pixel % conv_.out_width];
     const Index channels = filter.out_channels, width = block.size();
@@ -132,9 +129,9 @@ class DepthwiseDotMethod final : public Method {
   explicit DepthwiseDotMethod(const Isa& isa) : Method(isa.dot_name), isa_(isa) {}
 
   bool supports(const Convolution& conv) const override {
-    const detail::Filter& filter = conv.filter;
+    const Filter& filter = conv.filter;
     return filter.depthwise() && !filter.transposed && filter.group_outputs() == 1 &&
-           filter.padding_mode == PaddingMode::zeros &&
+           filter.padding_mode == PaddingMode::zeros && conv.is_dense() &&
            conv.out_height * conv.out_width <= filter.taps();
   }
 
@@ -151,14 +148,13 @@ class DepthwiseDotMethod final : public Method {
     return conv.batch * pixels * (rows * std::ceil(run / bundle) * step + sums + 150);
   }
 
-  std::shared_ptr<const detail::PackedWeights> pack(const Convolution& conv,
-                                                    const detail::Weights& weights) const override {
+  std::shared_ptr<const Packed> repack(const Convolution& conv,
+                                       const Constants& weights) const override {
     return std::make_shared<DotWeights>(conv.filter, weights);
   }
 
-  std::shared_ptr<const detail::Executable> prepare(
-      const Convolution& conv,
-      std::shared_ptr<const detail::PackedWeights> weights) const override {
+  std::shared_ptr<const Executable> prepare(const Convolution& conv,
+                                            std::shared_ptr<const Packed> weights) const override {
     return std::make_shared<DepthwiseDot>(conv, isa_, cycles(conv),
                                           std::static_pointer_cast<const DotWeights>(weights));
   }

@@ -1,11 +1,8 @@
-// The host's half of a kernel: what it supports, how it wants its weights, how it is launched and
-// what that costs. Each file in families/ has the kernels of the shader of the same name.
+// What the host halves of the convolution shaders share. Each says what it supports, how it wants
+// its weights, how it is launched and what that costs; the rest of a Kernel follows from those.
 #pragma once
 
-#include <algorithm>
-
 #include "gpu/convolution/packing.h"
-#include "gpu/cost.h"
 
 namespace mtlconv::gpu {
 
@@ -15,53 +12,35 @@ struct Launch {
   Work work;
 };
 
-class Kernel {
+class ConvolutionShader : public Shader {
  public:
-  Kernel(const char* family_name, const char* kernel_name)
-      : family(family_name), name(kernel_name) {}
-  virtual ~Kernel() = default;
+  ConvolutionShader(const char* family_name, const char* kernel_name)
+      : Shader(typeid(Convolution), family_name, kernel_name) {}
 
   virtual bool supports(const Convolution& conv) const = 0;
   virtual Packing packing(const Convolution& conv) const = 0;
-  // For a problem that it supports, with under 2^31 elements in the whole batch.
+  // For a convolution that it supports, with under 2^31 elements in the whole batch.
   virtual Launch launch(const Convolution& conv, int threads, int splits) const = 0;
   // The most parts that it can usefully split a threadgroup's work into.
   virtual int most_splits(const Convolution&) const { return 1; }
 
-  const char* const family;
-  const char* const name;
-  int fixed_threads = 0;  // 0 if it runs in threadgroups of any size up to ANY_THREADS.
-  int slots = 0;          // Of threadgroup memory.
-  bool needs_matrix_units = false;
+  void offer(const Operation& op, Choices& choices) const final;
+  std::shared_ptr<const Packed> pack(const Operation& op, const Constants& weights,
+                                     const Choice& choice, Encoder& encoder) const final;
+  Program program(const Operation& op, const Choice& choice,
+                  const std::shared_ptr<const Packed>& weights) const final;
+  std::optional<Paths> paths(const Operation& op, const Choice& choice) const final;
+
+  // The images that one step takes, so that 32-bit offsets and thread numbers suffice; 0 if they
+  // do not for a single image.
+  int64_t images_per_step(const Convolution& conv, int threads, int splits) const;
+
+ protected:
   bool splits_sums = false;  // Whether its parts leave partial sums, for a second pass to add up.
+
+ private:
+  double seconds(const Convolution& conv, int threads, int splits) const;
 };
-
-inline std::string entry_point(const std::string& name, DType dtype) {
-  return name + (dtype == DType::float32 ? "_f32" : "_f16");
-}
-
-using Kernels = std::vector<std::unique_ptr<const Kernel>>;
-
-#define MTLCONV_FAMILIES(X) \
-  X(depthwise_tile)         \
-  X(depthwise_column)       \
-  X(depthwise_picture)      \
-  X(depthwise_general)      \
-  X(matrix)                 \
-  X(matrix_patch)           \
-  X(dense_3x3)              \
-  X(dense_direct)           \
-  X(transposed_thin)        \
-  X(transposed_depthwise)   \
-  X(transposed_3x3)         \
-  X(transposed_staged)      \
-  X(transposed_general)
-
-#define MTLCONV_DECLARE_FAMILY(family) void add_##family(Kernels& kernels);
-MTLCONV_FAMILIES(MTLCONV_DECLARE_FAMILY)
-
-// Every kernel. Its index is its Candidate::id.
-const Kernels& all_kernels();
 
 inline bool is_plain(const Window& window, int size, int stride) {
   return window.size == size && window.stride == stride && window.dilation == 1;

@@ -1,7 +1,6 @@
 #include "gpu/convolution/packing.h"
 
 #include <algorithm>
-#include <numeric>
 
 #include "base/report.h"
 
@@ -12,10 +11,6 @@ namespace {
 constexpr int64_t kRowMultiple = 64, kColumnMultiple = 8;
 
 int64_t padded_inputs(const Filter& filter) { return round_up<int64_t>(filter.group_inputs(), 4); }
-
-int64_t most_phase_taps(const Window& window) {
-  return ceil_div(window.size, window.stride / std::gcd(window.stride, window.dilation));
-}
 
 // Where a tap goes along one axis of a matrix packing.
 struct TapPlace {
@@ -28,9 +23,11 @@ std::vector<TapPlace> tap_places(Packing packing, const Window& window, int crop
     for (int tap = 0; tap < window.size; ++tap) places[tap] = {0, tap, window.size};
     return places;
   }
+  const Phases phases(window);
   for (int phase = 0; phase < window.stride; ++phase) {
-    const PhaseTaps taps = phase_taps(window, packing == Packing::phases ? crop : 0, phase);
-    for (int i = 0; i < taps.count; ++i) places[taps.last - i * taps.step] = {phase, i, taps.count};
+    const Phases::Taps taps = phases.at(int64_t{phase} + (packing == Packing::phases ? crop : 0));
+    for (int i = 0; i < taps.count; ++i)
+      places[taps.last - i * phases.tap_step] = {phase, i, taps.count};
   }
   return places;
 }
@@ -47,7 +44,7 @@ void pack_matrices(Packing packing, const Convolution& conv, const float* taps, 
                                  : shape.count / filter.groups * shape.rows * shape.pitch;
   const bool merged = packing == Packing::merged_phases;
 
-  detail::CopyProgress progress;
+  CopyProgress progress;
   for (int64_t group = 0; group < filter.groups; ++group) {
     const float* tap = taps + group * outputs * output_step;
     for (const TapPlace& y : rows) {
@@ -82,13 +79,13 @@ void pack_units(Packing packing, const Convolution& conv, const std::vector<floa
   const PackedShape from = packed_shape(plain, filter), to = packed_shape(packing, filter);
   const std::vector<float> matrices = pack_taps(plain, conv, taps);
   const int64_t inputs = filter.group_inputs();
-  detail::CopyProgress progress;
+  CopyProgress progress;
   for (int64_t part = 0; part < to.count; ++part) {
     int64_t count = to.rows / round_up<int64_t>(inputs, 8);
     if (plain == Packing::phases) {
       const int across = filter.columns.stride, down = int(part / across % filter.rows.stride);
-      count = int64_t{phase_taps(filter.rows, conv.pad_top, down).count} *
-              phase_taps(filter.columns, conv.pad_left, int(part % across)).count;
+      count = int64_t{Phases(filter.rows).at(conv.pad_top + down).count} *
+              Phases(filter.columns).at(conv.pad_left + part % across).count;
     }
     for (int64_t row = 0; row < count * inputs; ++row) {
       const int64_t input = row % inputs, unit = input / 8 * count + row / inputs;
@@ -133,20 +130,10 @@ void pack_depthwise(Packing packing, const Filter& filter, const float* taps, fl
 
 }  // namespace
 
-PhaseTaps phase_taps(const Window& window, int crop, int phase) {
-  const int step = window.stride / std::gcd(window.stride, window.dilation);
-  for (int tap = window.size - 1; tap >= std::max(window.size - step, 0); --tap) {
-    const int64_t distance = int64_t{phase} + crop - int64_t{tap} * window.dilation;
-    if (distance % window.stride == 0) {
-      return {tap / step + 1, tap, step, int(distance / window.stride)};
-    }
-  }
-  return {0, 0, step, 0};
-}
-
 PackedShape packed_shape(Packing packing, const Filter& filter) {
   const int64_t phases = int64_t{filter.rows.stride} * filter.columns.stride;
-  const int64_t taps_in_phase = most_phase_taps(filter.rows) * most_phase_taps(filter.columns);
+  const int64_t taps_in_phase =
+      int64_t{Phases(filter.rows).most_taps()} * Phases(filter.columns).most_taps();
   const int64_t inputs = filter.group_inputs();
   const auto matrices = [&](int64_t count, int64_t taps, int64_t columns) {
     if (packing >= Packing::matrices_in_units) {
@@ -198,13 +185,13 @@ std::vector<float> pack_taps(Packing packing, const Convolution& conv,
   return packed;
 }
 
-std::vector<float> pack_channels(Packing packing, const detail::Weights& weights) {
-  const std::size_t given = weights.bias.size(), count = packed_channels(packing, int(given));
+std::vector<float> pack_bias(Packing packing, const Constants& weights) {
+  const std::size_t given = weights[kBias].size(), count = packed_channels(packing, int(given));
   const std::size_t pitch = channel_pitch(count);
-  std::vector<float> packed(weights.slopes.empty() ? pitch : 2 * pitch);
+  std::vector<float> packed(weights[kSlopes].empty() ? pitch : 2 * pitch);
   for (std::size_t c = 0; c < count; ++c) {
-    packed[c] = weights.bias[c % given];
-    if (!weights.slopes.empty()) packed[pitch + c] = weights.slopes[c % given];
+    packed[c] = weights[kBias][c % given];
+    if (!weights[kSlopes].empty()) packed[pitch + c] = weights[kSlopes][c % given];
   }
   return packed;
 }

@@ -34,16 +34,9 @@ PackedShape packed_shape(Packing packing, const Filter& filter);
 std::vector<float> pack_taps(Packing packing, const Convolution& conv,
                              const std::vector<float>& taps);
 // The bias, then any slopes, each padded to channel_pitch().
-std::vector<float> pack_channels(Packing packing, const detail::Weights& weights);
+std::vector<float> pack_bias(Packing packing, const Constants& weights);
 
 // The channels of the shortest run of pixels that is also a run of whole vectors.
 constexpr int picture_channels(int channels) { return 4 * channels; }
-
-// The taps that reach the outputs with coordinates `phase` modulo the stride, in the order of
-// their inputs: `count` of them, from `last` down in steps. Position 0 reads from `origin` on.
-struct PhaseTaps {
-  int count, last, step, origin;
-};
-PhaseTaps phase_taps(const Window& window, int crop, int phase);
 
 }  // namespace mtlconv::gpu

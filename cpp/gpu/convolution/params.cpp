@@ -22,20 +22,13 @@ Axis common_axis(const Window& window, int inputs, int outputs, int pad, const F
   axis.tiles = divisor(outputs);
   axis.step = divisor(filter.transposed ? window.stride : window.dilation);
   axis.phase_count = divisor(1);
-  const int shared = std::gcd(window.stride, window.dilation);
-  axis.tap_step = window.stride / shared;
-  axis.input_step = window.dilation / shared;
+  const Phases phases(window);
+  axis.tap_step = phases.tap_step;
+  axis.input_step = phases.input_step;
   return axis;
 }
 
 }  // namespace
-
-// Granlund and Montgomery, "Division by invariant integers using multiplication", figure 4.1.
-Divisor divisor(int64_t value) {
-  const uint shift = value > 1 ? 64 - __builtin_clzll(value - 1) : 0;
-  const std::uint64_t excess = (std::uint64_t{1} << shift) - value;
-  return {uint(value), excess ? uint((excess << 32) / value + 1) : 1, shift};
-}
 
 ConvParams common_params(const Convolution& conv) {
   const Filter& filter = conv.filter;
@@ -63,22 +56,17 @@ ConvParams common_params(const Convolution& conv) {
   p.slopes = filter.has_slopes ? uint(channel_pitch(filter.out_channels)) : 0;
   p.low = filter.low;
   p.high = filter.high;
-  constexpr uint kSmooth[] = {0,           SMOOTH_SIGMOID,   SMOOTH_TANH,
-                              SMOOTH_SILU, SMOOTH_HARDSWISH, SMOOTH_GELU};
-  p.smooth = kSmooth[int(filter.smooth)];
+  p.smooth = uint(filter.smooth);
+  p.has_residual = conv.has_residual;
+  p.has_extras = conv.has_residual || filter.has_slopes || filter.high < __builtin_inff();
   return p;
-}
-
-void set_residual(ConvParams& params, bool present) {
-  params.has_residual = present;
-  params.has_extras = present || params.slopes != 0 || params.high < __builtin_inff();
 }
 
 bool has_headroom(const Convolution& conv) {
   const bool transposed = conv.filter.transposed;
   const auto fits = [&](const Window& window, double outputs, double pad) {
     const double reach = outputs * (transposed ? 1 : window.stride) + pad + window.span();
-    return reach + 128.0 * window.stride * window.dilation < double(detail::kElementLimit);
+    return reach + 128.0 * window.stride * window.dilation < double(kElementLimit);
   };
   return fits(conv.filter.rows, conv.out_height, conv.pad_top) &&
          fits(conv.filter.columns, conv.out_width, conv.pad_left);

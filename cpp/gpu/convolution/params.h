@@ -1,29 +1,13 @@
 // The shaders' parameters on the host, and the parts of them that all kernels fill alike.
 #pragma once
 
+#include "gpu/shader.h"
 #include "ops/convolution.h"
 
 namespace mtlconv::gpu {
 
-using uint = std::uint32_t;
-#include "shaders/convolution/params.h"
-#include "shaders/convolution/variants.h"
-
-using detail::ceil_div;
-using detail::Convolution;
-using detail::Filter;
-using detail::round_up;
-using detail::Window;
-using std::int64_t;
-
-// For a value from 1 to 2^31.
-Divisor divisor(int64_t value);
-
 // Shapes, padding and the epilogue. Tiles are single outputs, and there is one block and one split.
 ConvParams common_params(const Convolution& conv);
-
-// The one parameter that can change from call to call.
-void set_residual(ConvParams& params, bool present);
 
 // The floats that a layer's bias, and then its slopes, take up in the `channels` buffer.
 constexpr int64_t channel_pitch(int64_t channels) { return round_up<int64_t>(channels, 4); }

@@ -1,5 +1,3 @@
-#include <algorithm>
-
 #include "gpu/convolution/kernel.h"
 #include "gpu/dense/lowering.h"
 
@@ -8,10 +6,10 @@ namespace {
 
 constexpr int kPixels = 4;
 
-class Dense3x3 : public Kernel {
+class Dense3x3 : public ConvolutionShader {
  public:
   Dense3x3(const char* variant, int stride, bool aligned)
-      : Kernel("dense_3x3", variant), stride_(stride), aligned_(aligned) {}
+      : ConvolutionShader("dense_3x3", variant), stride_(stride), aligned_(aligned) {}
 
   bool supports(const Convolution& conv) const override {
     const Filter& filter = conv.filter;
@@ -57,8 +55,8 @@ class Dense3x3 : public Kernel {
 
 }  // namespace
 
-void add_dense_3x3(Kernels& kernels) {
-#define ADD(name, ...) kernels.push_back(std::make_unique<Dense3x3>(#name, __VA_ARGS__));
+void add_dense_3x3(GpuBackend& backend) {
+#define ADD(name, ...) backend.add<Dense3x3>(#name, __VA_ARGS__);
   DENSE_3X3_VARIANTS(ADD)
 #undef ADD
 }

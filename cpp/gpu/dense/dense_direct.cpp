@@ -1,4 +1,3 @@
-#include <algorithm>
 #include <cmath>
 
 #include "gpu/convolution/kernel.h"
@@ -7,17 +6,17 @@
 namespace mtlconv::gpu {
 namespace {
 
-class DenseDirect : public Kernel {
+class DenseDirect : public ConvolutionShader {
  public:
   DenseDirect(const char* variant, int pixels, int slices, bool aligned, bool pointwise,
               bool staged)
-      : Kernel("dense_direct", variant),
+      : ConvolutionShader("dense_direct", variant),
         pixels_(pixels),
         slices_(slices),
         aligned_(aligned),
         pointwise_(pointwise),
         staged_(staged) {
-    slots = staged ? DIRECT_STAGED_ROWS * slices : 1;
+    shared_size = staged ? DIRECT_STAGED_ROWS * slices : 1;
   }
 
   bool supports(const Convolution& conv) const override {
@@ -81,8 +80,8 @@ class DenseDirect : public Kernel {
 
 }  // namespace
 
-void add_dense_direct(Kernels& kernels) {
-#define ADD(name, ...) kernels.push_back(std::make_unique<DenseDirect>(#name, __VA_ARGS__));
+void add_dense_direct(GpuBackend& backend) {
+#define ADD(name, ...) backend.add<DenseDirect>(#name, __VA_ARGS__);
   DENSE_DIRECT_VARIANTS(ADD)
 #undef ADD
 }

@@ -1,7 +1,5 @@
 #include "gpu/dense/lowering.h"
 
-#include <algorithm>
-
 namespace mtlconv::gpu {
 namespace {
 
@@ -23,14 +21,14 @@ void lower_forward(Axis& axis) {
 void lower_transposed(Axis& axis, const Window& window, Packing packing) {
   if (packing == Packing::merged_phases) {
     const PositionRange positions = transposed_positions(axis);
-    const PhaseTaps taps = phase_taps(window, 0, 0);
-    axis.phases[0] = {taps.count, taps.origin + positions.first};
+    const Phases::Taps taps = Phases(window).at(0);
+    axis.phases[0] = {taps.count, int(taps.input) + positions.first};
     axis.tiles = divisor(positions.count);
     axis.first = positions.first * window.stride - axis.pad;
   } else {
     for (int phase = 0; phase < window.stride; ++phase) {
-      const PhaseTaps taps = phase_taps(window, axis.pad, phase);
-      axis.phases[phase] = {taps.count, taps.origin};
+      const Phases::Taps taps = Phases(window).at(axis.pad + phase);
+      axis.phases[phase] = {taps.count, int(taps.input)};
     }
     axis.phase_count = divisor(window.stride);
     axis.tiles = divisor(ceil_div(axis.outputs, window.stride));

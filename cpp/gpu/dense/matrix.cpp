@@ -1,4 +1,3 @@
-#include <algorithm>
 #include <cmath>
 
 #include "gpu/convolution/kernel.h"
@@ -7,11 +6,11 @@
 namespace mtlconv::gpu {
 namespace {
 
-class Matrix : public Kernel {
+class Matrix : public ConvolutionShader {
  public:
   Matrix(const char* variant, DType dtype, int rows, int columns, int depth, int down, int across,
          int stages, bool gather)
-      : Kernel("matrix", variant),
+      : ConvolutionShader("matrix", variant),
         dtype_(dtype),
         size_(int(size_of(dtype))),
         rows_(rows),
@@ -22,7 +21,7 @@ class Matrix : public Kernel {
         stages_(stages),
         gather_(gather) {
     fixed_threads = 32 * down * across;
-    slots = MATRIX_SLOTS(size_, rows, columns, depth, down, across, stages, gather);
+    shared_size = MATRIX_SLOTS(size_, rows, columns, depth, down, across, stages, gather);
     needs_matrix_units = splits_sums = true;
   }
 
@@ -109,8 +108,8 @@ class Matrix : public Kernel {
 
 }  // namespace
 
-void add_matrix(Kernels& kernels) {
-#define ADD(name, ...) kernels.push_back(std::make_unique<Matrix>(#name, __VA_ARGS__));
+void add_matrix(GpuBackend& backend) {
+#define ADD(name, ...) backend.add<Matrix>(#name, __VA_ARGS__);
 #define ADD_F32(name, ...) ADD(name, DType::float32, __VA_ARGS__)
 #define ADD_F16(name, ...) ADD(name, DType::float16, __VA_ARGS__)
   MATRIX_F32_VARIANTS(ADD_F32)

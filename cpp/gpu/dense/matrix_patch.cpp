@@ -1,4 +1,3 @@
-#include <algorithm>
 #include <cmath>
 
 #include "gpu/convolution/kernel.h"
@@ -25,11 +24,11 @@ struct Strips {
   int chunks;      // and as many of each one's chunks as fit.
 };
 
-class MatrixPatch : public Kernel {
+class MatrixPatch : public ConvolutionShader {
  public:
   MatrixPatch(const char* variant, int rows, int columns, int units, int down, int across,
               int stages)
-      : Kernel("matrix_patch", variant),
+      : ConvolutionShader("matrix_patch", variant),
         rows_(rows),
         columns_(columns),
         units_(units),
@@ -37,7 +36,7 @@ class MatrixPatch : public Kernel {
         across_(across),
         stages_(stages) {
     fixed_threads = 32 * down * across;
-    slots = PATCH_SLOTS;
+    shared_size = PATCH_SLOTS;
     needs_matrix_units = splits_sums = true;
   }
 
@@ -92,7 +91,7 @@ class MatrixPatch : public Kernel {
   // Leaves room to multiply a count of chunks by the number of splits.
   static constexpr uint kDeepest = 1 << 26;
   // Leaves room for the last patch, which runs past the last position.
-  static constexpr double kLargest = detail::kElementLimit - PATCH_SLOTS;
+  static constexpr double kLargest = kElementLimit - PATCH_SLOTS;
 
   // The chunks that 8 neighbouring threads write lie in different banks.
   static int64_t pitch_of(int64_t pixels, int chunks) {
@@ -111,7 +110,7 @@ class MatrixPatch : public Kernel {
 
   // An even count, the same for each of a split's patches; 0 if not even two fit.
   int chunks_in_patch(const ConvParams& p, int64_t pixels, int twos) const {
-    const int64_t room = slots - stages_ * units_ * columns_ - ceil_div<int64_t>(pixels, 4);
+    const int64_t room = shared_size - stages_ * units_ * columns_ - ceil_div<int64_t>(pixels, 4);
     for (int fit = int(std::min<int64_t>(twos, room / pixels / 2)); fit > 0; --fit) {
       const int chunks = 2 * ceil_div(twos, ceil_div(twos, fit));
       if (pixel_slots(p, chunks) * pitch_of(pixels, chunks) + pair_slots(p, chunks) <= room)
@@ -184,8 +183,8 @@ class MatrixPatch : public Kernel {
 
 }  // namespace
 
-void add_matrix_patch(Kernels& kernels) {
-#define ADD(name, ...) kernels.push_back(std::make_unique<MatrixPatch>(#name, __VA_ARGS__));
+void add_matrix_patch(GpuBackend& backend) {
+#define ADD(name, ...) backend.add<MatrixPatch>(#name, __VA_ARGS__);
   MATRIX_PATCH_VARIANTS(ADD)
 #undef ADD
 }

@@ -1,4 +1,3 @@
-#include <algorithm>
 #include <cmath>
 
 #include "gpu/convolution/kernel.h"
@@ -6,10 +5,10 @@
 namespace mtlconv::gpu {
 namespace {
 
-class DepthwiseColumn : public Kernel {
+class DepthwiseColumn : public ConvolutionShader {
  public:
   DepthwiseColumn(const char* variant, int lanes, int taps, int stride, int columns, int beats)
-      : Kernel("depthwise_column", variant),
+      : ConvolutionShader("depthwise_column", variant),
         lanes_(lanes),
         taps_(taps),
         stride_(stride),
@@ -73,9 +72,8 @@ class DepthwiseColumn : public Kernel {
 
 }  // namespace
 
-void add_depthwise_column(Kernels& kernels) {
-#define ADD(name, V, ...) \
-  kernels.push_back(std::make_unique<DepthwiseColumn>(#name, lanes_of(#V), __VA_ARGS__));
+void add_depthwise_column(GpuBackend& backend) {
+#define ADD(name, V, ...) backend.add<DepthwiseColumn>(#name, lanes_of(#V), __VA_ARGS__);
   DEPTHWISE_COLUMN_VARIANTS(ADD)
 #undef ADD
 }

@@ -3,10 +3,10 @@
 namespace mtlconv::gpu {
 namespace {
 
-class DepthwiseGeneral : public Kernel {
+class DepthwiseGeneral : public ConvolutionShader {
  public:
   DepthwiseGeneral(const char* variant, int multiplier)
-      : Kernel("depthwise_general", variant), multiplier_(multiplier) {}
+      : ConvolutionShader("depthwise_general", variant), multiplier_(multiplier) {}
 
   bool supports(const Convolution& conv) const override {
     const Filter& filter = conv.filter;
@@ -38,8 +38,8 @@ class DepthwiseGeneral : public Kernel {
 
 }  // namespace
 
-void add_depthwise_general(Kernels& kernels) {
-#define ADD(name, ...) kernels.push_back(std::make_unique<DepthwiseGeneral>(#name, __VA_ARGS__));
+void add_depthwise_general(GpuBackend& backend) {
+#define ADD(name, ...) backend.add<DepthwiseGeneral>(#name, __VA_ARGS__);
   DEPTHWISE_GENERAL_VARIANTS(ADD)
 #undef ADD
 }

@@ -3,10 +3,13 @@
 namespace mtlconv::gpu {
 namespace {
 
-class DepthwisePicture : public Kernel {
+class DepthwisePicture : public ConvolutionShader {
  public:
   DepthwisePicture(const char* variant, int channels, int taps, int rows)
-      : Kernel("depthwise_picture", variant), channels_(channels), taps_(taps), rows_(rows) {}
+      : ConvolutionShader("depthwise_picture", variant),
+        channels_(channels),
+        taps_(taps),
+        rows_(rows) {}
 
   // Every row must start on a vector, in the input and the output alike.
   bool supports(const Convolution& conv) const override {
@@ -45,8 +48,8 @@ class DepthwisePicture : public Kernel {
 
 }  // namespace
 
-void add_depthwise_picture(Kernels& kernels) {
-#define ADD(name, ...) kernels.push_back(std::make_unique<DepthwisePicture>(#name, __VA_ARGS__));
+void add_depthwise_picture(GpuBackend& backend) {
+#define ADD(name, ...) backend.add<DepthwisePicture>(#name, __VA_ARGS__);
   DEPTHWISE_PICTURE_VARIANTS(ADD)
 #undef ADD
 }

@@ -1,4 +1,3 @@
-#include <algorithm>
 #include <cmath>
 
 #include "gpu/convolution/kernel.h"
@@ -12,11 +11,11 @@ int interleaved_tiles(const Axis& axis, int size) {
   return axis.outputs / run * axis.dilation + std::min(axis.outputs % run, axis.dilation);
 }
 
-class DepthwiseTile : public Kernel {
+class DepthwiseTile : public ConvolutionShader {
  public:
   DepthwiseTile(const char* variant, int lanes, int kernel_rows, int kernel_columns, bool strips,
                 int stride, int rows, int columns)
-      : Kernel("depthwise_tile", variant),
+      : ConvolutionShader("depthwise_tile", variant),
         lanes_(lanes),
         kernel_rows_(kernel_rows),
         kernel_columns_(kernel_columns),
@@ -84,9 +83,8 @@ class DepthwiseTile : public Kernel {
 
 }  // namespace
 
-void add_depthwise_tile(Kernels& kernels) {
-#define ADD(name, V, ...) \
-  kernels.push_back(std::make_unique<DepthwiseTile>(#name, lanes_of(#V), __VA_ARGS__));
+void add_depthwise_tile(GpuBackend& backend) {
+#define ADD(name, V, ...) backend.add<DepthwiseTile>(#name, lanes_of(#V), __VA_ARGS__);
   DEPTHWISE_TILE_VARIANTS(ADD)
 #undef ADD
 }

@@ -3,11 +3,11 @@
 namespace mtlconv::gpu {
 namespace {
 
-class Transposed3x3 : public Kernel {
+class Transposed3x3 : public ConvolutionShader {
  public:
   Transposed3x3(const char* variant, bool staged)
-      : Kernel("transposed_3x3", variant), staged_(staged) {
-    slots = staged ? 9 * TRANSPOSED_3X3_STAGED_INPUTS : 1;
+      : ConvolutionShader("transposed_3x3", variant), staged_(staged) {
+    shared_size = staged ? 9 * TRANSPOSED_3X3_STAGED_INPUTS : 1;
   }
 
   bool supports(const Convolution& conv) const override {
@@ -35,8 +35,8 @@ class Transposed3x3 : public Kernel {
 
 }  // namespace
 
-void add_transposed_3x3(Kernels& kernels) {
-#define ADD(name, ...) kernels.push_back(std::make_unique<Transposed3x3>(#name, __VA_ARGS__));
+void add_transposed_3x3(GpuBackend& backend) {
+#define ADD(name, ...) backend.add<Transposed3x3>(#name, __VA_ARGS__);
   TRANSPOSED_3X3_VARIANTS(ADD)
 #undef ADD
 }

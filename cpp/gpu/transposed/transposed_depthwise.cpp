@@ -3,10 +3,10 @@
 namespace mtlconv::gpu {
 namespace {
 
-class TransposedDepthwise : public Kernel {
+class TransposedDepthwise : public ConvolutionShader {
  public:
   TransposedDepthwise(const char* variant, int lanes, int taps, int rows, int columns)
-      : Kernel("transposed_depthwise", variant),
+      : ConvolutionShader("transposed_depthwise", variant),
         lanes_(lanes),
         taps_(taps),
         rows_(rows),
@@ -52,9 +52,8 @@ class TransposedDepthwise : public Kernel {
 
 }  // namespace
 
-void add_transposed_depthwise(Kernels& kernels) {
-#define ADD(name, V, ...) \
-  kernels.push_back(std::make_unique<TransposedDepthwise>(#name, lanes_of(#V), __VA_ARGS__));
+void add_transposed_depthwise(GpuBackend& backend) {
+#define ADD(name, V, ...) backend.add<TransposedDepthwise>(#name, lanes_of(#V), __VA_ARGS__);
   TRANSPOSED_DEPTHWISE_VARIANTS(ADD)
 #undef ADD
 }

@@ -3,10 +3,10 @@
 namespace mtlconv::gpu {
 namespace {
 
-class TransposedGeneral : public Kernel {
+class TransposedGeneral : public ConvolutionShader {
  public:
   TransposedGeneral(const char* variant, int stride)
-      : Kernel("transposed_general", variant), stride_(stride) {}
+      : ConvolutionShader("transposed_general", variant), stride_(stride) {}
 
   bool supports(const Convolution& conv) const override {
     const Filter& filter = conv.filter;
@@ -29,8 +29,8 @@ class TransposedGeneral : public Kernel {
 
 }  // namespace
 
-void add_transposed_general(Kernels& kernels) {
-#define ADD(name, ...) kernels.push_back(std::make_unique<TransposedGeneral>(#name, __VA_ARGS__));
+void add_transposed_general(GpuBackend& backend) {
+#define ADD(name, ...) backend.add<TransposedGeneral>(#name, __VA_ARGS__);
   TRANSPOSED_GENERAL_VARIANTS(ADD)
 #undef ADD
 }

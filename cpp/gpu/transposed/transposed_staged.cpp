@@ -3,12 +3,12 @@
 namespace mtlconv::gpu {
 namespace {
 
-class TransposedStaged : public Kernel {
+class TransposedStaged : public ConvolutionShader {
  public:
   TransposedStaged(const char* variant, int side)
-      : Kernel("transposed_staged", variant), side_(side) {
+      : ConvolutionShader("transposed_staged", variant), side_(side) {
     fixed_threads = side * side;
-    slots = TRANSPOSED_STAGED_PIXELS * TRANSPOSED_STAGED_SLICES;
+    shared_size = TRANSPOSED_STAGED_PIXELS * TRANSPOSED_STAGED_SLICES;
   }
 
   bool supports(const Convolution& conv) const override {
@@ -45,8 +45,8 @@ class TransposedStaged : public Kernel {
 
 }  // namespace
 
-void add_transposed_staged(Kernels& kernels) {
-#define ADD(name, ...) kernels.push_back(std::make_unique<TransposedStaged>(#name, __VA_ARGS__));
+void add_transposed_staged(GpuBackend& backend) {
+#define ADD(name, ...) backend.add<TransposedStaged>(#name, __VA_ARGS__);
   TRANSPOSED_STAGED_VARIANTS(ADD)
 #undef ADD
 }

@@ -3,10 +3,13 @@
 namespace mtlconv::gpu {
 namespace {
 
-class TransposedThin : public Kernel {
+class TransposedThin : public ConvolutionShader {
  public:
   TransposedThin(const char* variant, int stride, int outputs, int rows)
-      : Kernel("transposed_thin", variant), stride_(stride), outputs_(outputs), rows_(rows) {}
+      : ConvolutionShader("transposed_thin", variant),
+        stride_(stride),
+        outputs_(outputs),
+        rows_(rows) {}
 
   bool supports(const Convolution& conv) const override {
     const Filter& filter = conv.filter;
@@ -42,8 +45,8 @@ class TransposedThin : public Kernel {
 
 }  // namespace
 
-void add_transposed_thin(Kernels& kernels) {
-#define ADD(name, ...) kernels.push_back(std::make_unique<TransposedThin>(#name, __VA_ARGS__));
+void add_transposed_thin(GpuBackend& backend) {
+#define ADD(name, ...) backend.add<TransposedThin>(#name, __VA_ARGS__);
   TRANSPOSED_THIN_VARIANTS(ADD)
 #undef ADD
 }

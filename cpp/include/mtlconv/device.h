@@ -1,7 +1,7 @@
-// Devices, and the settings that hold for the whole process.
+// Devices.
 #pragma once
 
-#include <mtlconv/types.h>
+#include <mtlconv/settings.h>
 
 #include <functional>
 #include <string>
@@ -41,18 +41,5 @@ class MTLCONV_API Device {
 
 /// The names of the usable devices: GPUs first, "cpu" last.
 MTLCONV_API std::vector<std::string> devices();
-
-/// Sizes the CPU back end. The default is OMP_NUM_THREADS, else the number of cores that the
-/// process may use, within a container's quota and without a Mac's efficiency cores.
-MTLCONV_API void set_num_threads(int count);
-MTLCONV_API int get_num_threads();
-
-/// Receives warnings, such as a kernel being dropped, on the thread of the call that caused them.
-/// The default prints to standard error.
-MTLCONV_API void set_warning_handler(void (*handler)(const std::string& message));
-
-/// `check` is called several times a second during long work, on the calling thread. It abandons
-/// the call by throwing.
-MTLCONV_API void set_interrupt_check(void (*check)());
 
 }  // namespace mtlconv

@@ -63,6 +63,7 @@ class MTLCONV_API Layer {
   std::vector<float> bias() const;
 
  private:
+  friend struct detail::Access;
   std::shared_ptr<detail::LayerState> state_;
 };
 

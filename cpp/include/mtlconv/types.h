@@ -19,10 +19,18 @@ namespace mtlconv {
 /// How data and weights are stored. Bias, products and sums are always float32.
 enum class DType { float32, float16 };
 
-constexpr std::size_t size_of(DType dtype) { return dtype == DType::float32 ? 4 : 2; }
-constexpr const char* name_of(DType dtype) {
-  return dtype == DType::float32 ? "float32" : "float16";
-}
+namespace detail {
+struct Type {
+  const char *name, *suffix;  // The second ends a shader's entry point.
+  std::size_t bytes;
+  float tolerance;  // Of a sum, as a share of the largest one.
+};
+inline constexpr Type kTypes[] = {{"float32", "_f32", 4, 2e-4f}, {"float16", "_f16", 2, 4e-3f}};
+constexpr const Type& type_of(DType dtype) { return kTypes[int(dtype)]; }
+}  // namespace detail
+
+constexpr std::size_t size_of(DType dtype) { return detail::type_of(dtype).bytes; }
+constexpr const char* name_of(DType dtype) { return detail::type_of(dtype).name; }
 
 using Shape = std::vector<std::int64_t>;
 

@@ -1,0 +1,148 @@
+#include "gpu/convolution/kernel.h"
+#include "base/elements.h"
+
+namespace mtlconv::gpu {
+namespace {
+
+// 64 is there for pipelines that allow no more than 96.
+constexpr int kThreadChoices[] = {64, 128, ANY_THREADS};
+constexpr int kSplitChoices[] = {1, 2, 3, 4, 6, 8, 12, 16, 24, 32};
+// Partial sums stay within this, which also keeps splits to layers too small to fill a GPU.
+constexpr double kMostScratchBytes = 16e6;
+
+struct GpuWeights final : Packed {
+  std::shared_ptr<Buffer> taps, bias;
+};
+
+Convolution with_batch(Convolution conv, int64_t batch) {
+  conv.batch = batch;
+  return conv;
+}
+
+double output_count(const Convolution& conv) {
+  return 1. * conv.batch * conv.out_height * conv.out_width * conv.filter.out_channels;
+}
+
+}  // namespace
+
+int64_t ConvolutionShader::images_per_step(const Convolution& conv, int threads, int splits) const {
+  const int64_t largest = std::max(conv.image_inputs(), conv.image_outputs());
+  int64_t images = std::min(conv.batch, (kElementLimit - 1) / largest);
+  while (images > 0 &&
+         launch(with_batch(conv, images), threads, splits).groups > kElementLimit / threads) {
+    images /= 2;
+  }
+  // Eights keep the later steps' offsets aligned to 16 bytes, whatever an image's size.
+  return images < conv.batch && images > 8 ? images / 8 * 8 : images;
+}
+
+double ConvolutionShader::seconds(const Convolution& conv, int threads, int splits) const {
+  const Machine& machine = backend->machine;
+  const Filter& filter = conv.filter;
+  const double size = double(size_of(conv.dtype)), outputs = output_count(conv);
+  const double elements = 1. * conv.batch * conv.in_height * conv.in_width * filter.in_channels +
+                          outputs +
+                          double(filter.out_channels) * filter.taps() * filter.group_inputs();
+  const Launch made = launch(conv, threads, splits);
+  const Grid grid = {double(made.groups), threads, shared_size * 16, elements * size, conv.dtype};
+  double total = estimate_seconds(machine, grid, made.work);
+  if (splits_sums && splits > 1)
+    total += streaming_seconds(machine, outputs * splits * sizeof(float));
+  if (filter.smooth != Smooth::none) total += streaming_seconds(machine, 2 * outputs * size);
+  return total;
+}
+
+void ConvolutionShader::offer(const Operation& op, Choices& choices) const {
+  const auto& conv = op.as<Convolution>();
+  if (!conv.is_dense() || !supports(conv)) return;
+  const Packing order = packing(conv);
+  if (packed_shape(order, conv.filter).elements() >= 2.0 * kElementLimit) return;
+
+  const auto consider = [&](int threads, int splits) {
+    const int64_t images = images_per_step(conv, threads, splits);
+    // Splits multiply the threads, which can cut up a batch that matrix_patch must take whole.
+    if (images < (splits_sums && splits > 1 ? conv.batch : 1)) return;
+    const double each = seconds(with_batch(conv, images), threads, splits);
+    choices.push_back(
+        {this, each * double(conv.batch) / double(images), int(order), threads, splits});
+  };
+  if (fixed_threads == 0) {
+    const int most_threads = backend->limits().max_threads;
+    for (const int threads : kThreadChoices) {
+      if (threads <= most_threads) consider(threads, 1);
+    }
+    if (most_threads < kThreadChoices[0]) consider(most_threads, 1);
+    return;
+  }
+  double most = most_splits(conv);
+  if (splits_sums) most = std::min(most, kMostScratchBytes / sizeof(float) / output_count(conv));
+  for (const int splits : kSplitChoices) {
+    if (splits == 1 || splits <= most) consider(fixed_threads, splits);
+  }
+}
+
+std::shared_ptr<const Packed> ConvolutionShader::pack(const Operation& op, const Constants& weights,
+                                                      const Choice& choice,
+                                                      Encoder& encoder) const {
+  const auto& conv = op.as<Convolution>();
+  const auto upload = [&](const auto& values) {
+    return encoder.upload(values.data(), values.size() * sizeof(values[0]));
+  };
+  auto packed = std::make_shared<GpuWeights>();
+  packed->bias = upload(pack_bias(Packing(choice.packing), weights));
+  const std::vector<float> taps = pack_taps(Packing(choice.packing), conv, weights[kTaps]);
+  packed->taps = conv.dtype == DType::float32 ? upload(taps) : upload(stored_as(taps, conv.dtype));
+  return packed;
+}
+
+Program ConvolutionShader::program(const Operation& op, const Choice& choice,
+                                   const std::shared_ptr<const Packed>& packed) const {
+  const auto& whole = op.as<Convolution>();
+  const auto& weights = static_cast<const GpuWeights&>(*packed);
+  const std::size_t size = size_of(whole.dtype);
+  const int64_t images = images_per_step(whole, choice.threads, choice.splits);
+  const bool sums_later = splits_sums && choice.splits > 1;
+  Program program;
+  const Binding partials =
+      sums_later ? program.add_scratch(sizeof(float) * choice.splits * output_count(whole))
+                 : Binding();
+  for (int64_t first = 0; first < whole.batch; first += images) {
+    const Convolution conv = with_batch(whole, std::min(images, whole.batch - first));
+    const Binding x = Binding::input(0) + first * conv.image_inputs() * size;
+    const Binding y = Binding::output() + first * conv.image_outputs() * size;
+    const Binding residual = conv.has_residual ? Binding::input(1) + y.offset : Binding();
+    const std::vector<Binding> bindings = {
+        x, Binding::to(weights.taps), Binding::to(weights.bias), residual, y, partials};
+    Launch made = launch(conv, choice.threads, choice.splits);
+    ConvParams& params = made.params;
+    const PackedShape shape = packed_shape(packing(conv), conv.filter);
+    params.matrix_pitch = uint(shape.pitch);
+    params.matrix_size = uint(shape.rows * shape.pitch);
+    program.add({pipeline(conv), bindings, bytes_of(params), uint(made.groups),
+                 uint(choice.threads), choice.seconds * double(conv.batch) / double(whole.batch)});
+
+    const auto finish = [&](std::string pass, int64_t count) {
+      program.add(streaming_step(backend->pipeline("finish", pass + type_of(conv.dtype).suffix),
+                                 bindings, bytes_of(params), count, 32.0 * double(count)));
+    };
+    params.aligned_outputs = params.out_channels % 4 == 0;
+    if (sums_later) {
+      params.positions = params.total_outputs / params.out_channels;
+      params.blocks = divisor(ceil_div(params.out_channels, 4u));
+      finish("sum_splits", int64_t{params.positions} * params.blocks.value);
+    }
+    if (conv.filter.smooth != Smooth::none) finish("smooth", ceil_div(params.total_outputs, 4u));
+  }
+  return program;
+}
+
+std::optional<Paths> ConvolutionShader::paths(const Operation& op, const Choice& choice) const {
+  const auto& conv = op.as<Convolution>();
+  if (!supports(conv) || choice.splits > std::max(most_splits(conv), 1)) return {};
+  const int64_t images = images_per_step(conv, choice.threads, choice.splits);
+  if (images == 0) return {};
+  const Launch made = launch(with_batch(conv, images), choice.threads, choice.splits);
+  return Paths{int(packing(conv)), made.groups > 1, choice.splits > 1};
+}
+
+}  // namespace mtlconv::gpu

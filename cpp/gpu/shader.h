@@ -1,0 +1,66 @@
+// The host's half of any shader: a Kernel whose code is an entry point of a file in shaders/.
+#pragma once
+
+#include <cstring>
+
+#include "gpu/backend.h"
+
+namespace mtlconv::gpu {
+
+using std::int64_t;
+using uint = std::uint32_t;
+#include "shaders/convolution/params.h"
+#include "shaders/convolution/variants.h"
+
+// For a value from 1 to 2^31.
+// Granlund and Montgomery, "Division by invariant integers using multiplication", figure 4.1.
+inline Divisor divisor(int64_t value) {
+  const uint shift = value > 1 ? 64 - __builtin_clzll(value - 1) : 0;
+  const std::uint64_t excess = (std::uint64_t{1} << shift) - value;
+  return {uint(value), excess ? uint((excess << 32) / value + 1) : 1, shift};
+}
+
+template <typename Params>
+std::vector<std::byte> bytes_of(const Params& params) {
+  const auto* first = reinterpret_cast<const std::byte*>(&params);
+  return {first, first + sizeof(params)};
+}
+
+class Shader : public Kernel {
+ public:
+  Shader(const std::type_info& op_type, const char* family_name, std::string kernel_name)
+      : Kernel(op_type, std::move(kernel_name)), family(family_name) {}
+
+  // By default the kernel's name with the suffix of the output's type.
+  virtual std::string entry(const Operation& op) const {
+    return name + type_of(op.output().dtype).suffix;
+  }
+  std::shared_ptr<const Pipeline> pipeline(const Operation& op) const {
+    return backend->pipeline(family, entry(op));
+  }
+  int build(const Operation& op) const final { return pipeline(op)->max_threads; }
+
+  bool suits(const Limits& limits) const {
+    return (limits.has_matrix_units || !needs_matrix_units) &&
+           fixed_threads <= limits.max_threads &&
+           std::size_t(shared_size) * 16 <= limits.threadgroup_bytes;
+  }
+
+  const char* const family;  // The file's stem.
+  GpuBackend* backend = nullptr;
+  int fixed_threads = 0;  // 0 if it runs in threadgroups of any size up to ANY_THREADS.
+  int shared_size = 0;    // Of its threadgroup memory, in float4s.
+  bool needs_matrix_units = false;
+
+ protected:
+  // A step with a thread for each of `count` items, whose time is that of moving `bytes`.
+  Step streaming_step(std::shared_ptr<const Pipeline> code, std::vector<Binding> bindings,
+                      std::vector<std::byte> params, int64_t count, double bytes) const {
+    const uint threads = std::min(code->max_threads, 128);
+    return {std::move(code),   std::move(bindings),
+            std::move(params), uint(ceil_div<int64_t>(count, threads)),
+            threads,           streaming_seconds(backend->machine, bytes)};
+  }
+};
+
+}  // namespace mtlconv::gpu

@@ -1,0 +1,55 @@
+// One spatial axis of a filter.
+#pragma once
+
+#include <numeric>
+
+#include "base/shapes.h"
+
+namespace mtlconv::detail {
+
+struct Window {
+  int size = 1, stride = 1, dilation = 1;
+  int span() const { return (size - 1) * dilation + 1; }
+};
+
+// Transposed, the outputs that are equal modulo the stride are a phase. Each phase is a forward
+// convolution with its own few taps.
+class Phases {
+ public:
+  explicit Phases(const Window& window)
+      : window_(window), common_(std::gcd(window.stride, window.dilation)) {
+    tap_step = window.stride / common_;
+    input_step = window.dilation / common_;
+    inverse_ = modular_inverse(input_step, tap_step);
+  }
+
+  // The taps that reach an output: `count` of them, from `first` on. The `last` one reads `input`.
+  struct Taps {
+    int first = 0, last = 0, count = 0;
+    std::int64_t input = 0;
+  };
+  Taps at(std::int64_t uncropped_output) const {
+    const int first = int(uncropped_output / common_ % tap_step * inverse_ % tap_step);
+    if (uncropped_output % common_ || first >= window_.size) return {};
+    const int count = ceil_div(window_.size - first, tap_step);
+    const int last = first + (count - 1) * tap_step;
+    return {first, last, count, (uncropped_output - last * window_.dilation) / window_.stride};
+  }
+  int most_taps() const { return ceil_div(window_.size, tap_step); }
+
+  // From one tap of a phase to the next, and how far back its input moves.
+  int tap_step, input_step;
+
+ private:
+  // The arguments are coprime.
+  static std::int64_t modular_inverse(std::int64_t value, std::int64_t modulus) {
+    value %= modulus;
+    return value <= 1 ? value : modulus - modular_inverse(modulus, value) * modulus / value;
+  }
+
+  Window window_;
+  int common_;            // Only every such phase has any taps.
+  std::int64_t inverse_;  // Of input_step, modulo tap_step.
+};
+
+}  // namespace mtlconv::detail

@@ -1,0 +1,47 @@
+// Where a program's steps go: a device's own queue, or an application's encoder.
+#pragma once
+
+#include "runtime/program.h"
+
+namespace mtlconv::detail {
+
+using Inputs = std::array<const Buffer*, kMostInputs>;
+
+// A binding, resolved. The buffer is null for one that is bound to nothing.
+struct Argument {
+  const Buffer* buffer = nullptr;
+  std::size_t offset = 0;
+};
+using Arguments = std::array<Argument, kMostBindings>;
+
+class Encoder {
+ public:
+  virtual ~Encoder() = default;
+
+  // `output` overlaps no input that a step reads after it has begun to write.
+  void encode(const Program& program, const Inputs& inputs, Buffer& output) {
+    std::vector<std::shared_ptr<Buffer>> scratch;
+    for (const std::size_t bytes : program.scratch()) scratch.push_back(allocate(bytes));
+    for (const Step& step : program.steps()) {
+      Arguments arguments;
+      for (std::size_t i = 0; i < step.bindings.size(); ++i) {
+        const auto& [kind, index, offset, constant] = step.bindings[i];
+        arguments[i] = {kind == Binding::Kind::input     ? inputs[index]
+                        : kind == Binding::Kind::output  ? &output
+                        : kind == Binding::Kind::scratch ? scratch[index].get()
+                                                         : constant.get(),
+                        offset};
+      }
+      launch(step, arguments);
+    }
+  }
+
+  // Memory for the work that goes here. `bytes` may be 0. Both throw OutOfMemory.
+  virtual std::shared_ptr<Buffer> allocate(std::size_t bytes) = 0;
+  virtual std::shared_ptr<Buffer> upload(const void* data, std::size_t bytes) = 0;
+  // If not, nothing may wait for the device on its behalf, so first-use checks are put off.
+  virtual bool may_wait() const { return true; }
+  virtual void launch(const Step& step, const Arguments& arguments) = 0;
+};
+
+}  // namespace mtlconv::detail
