@@ -51,7 +51,7 @@ add_library(mtlconv::mtlconv ALIAS mtlconv)
 target_compile_features(mtlconv PUBLIC cxx_std_17)
 target_include_directories(mtlconv
   PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/cpp/include>
-  PRIVATE cpp .)
+  PRIVATE cpp shaders .)
 target_link_libraries(mtlconv PRIVATE Threads::Threads)
 # What a user of the static library must find too. The back ends add theirs.
 set(MTLCONV_DEPENDENCIES Threads)

@@ -63,7 +63,7 @@ foreach(shader IN LISTS MTLCONV_SHADERS)
   add_custom_command(
     OUTPUT ${output}
     COMMAND ${CUDAToolkit_NVCC_EXECUTABLE} ${flags} ${code} -Xfatbin -compress-all
-            ${shader} -o ${output}
+            -DFAMILY_${family} ${shader} -o ${output}
     DEPENDS ${shader} ${MTLCONV_SHADER_HEADERS} ${platform_headers}
     COMMENT "Compiling ${family}.metal for CUDA"
     VERBATIM)

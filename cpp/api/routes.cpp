@@ -48,10 +48,6 @@ bool same_weights(const Route& a, const Route& b) {
          a.choice.packing == b.choice.packing;
 }
 
-bool same_launch(const Choice& a, const Choice& b) {
-  return a.kernel == b.kernel && a.threads == b.threads && a.splits == b.splits;
-}
-
 }  // namespace
 
 Routes::Routes(const Definition& definition)
@@ -95,7 +91,7 @@ void Routes::choose(Encoder& encoder, Route& route) const {
   lock.unlock();
   route.choice = first_usable(Access::backend(route.device), encoder, route.conv, choices,
                               name_of(definition_.op), !definition_.options.kernel.empty());
-  route.tuned = was_tuned && same_launch(route.choice, choices.front());
+  route.tuned = was_tuned && route.choice.launches_as(choices.front());
 }
 
 Program Routes::with_conversions(Encoder& encoder, const Route& route) const {
@@ -164,7 +160,7 @@ std::shared_ptr<const Route> Routes::complete(Encoder& encoder, Route route) {
     const bool same_call = same_input && other.call == made->call;
     if (same_call && other.tuned && other.checked && !made->tuned) return *at;
     const bool is_outdated =
-        same_input && made->tuned && !(other.tuned && same_launch(other.choice, made->choice));
+        same_input && made->tuned && !(other.tuned && other.choice.launches_as(made->choice));
     at = same_call || is_outdated ? drop(at) : at + 1;
   }
   const auto alike = [&](const auto& other) { return other->tuned == made->tuned; };

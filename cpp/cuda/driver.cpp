@@ -192,11 +192,11 @@ class CudaDriver : public Driver {
     if (!open_) open_ = std::make_shared<CudaCommands>(context_);
     void* addresses[kMostBindings];
     void* arguments[kMostBindings + 1];
-    for (std::size_t i = 0; i < kMostBindings; ++i) {
+    for (std::size_t i = 0; i < dispatch.buffer_count; ++i) {
       addresses[i] = address_of(dispatch.buffers[i]);
       arguments[i] = &addresses[i];
     }
-    arguments[kMostBindings] = const_cast<void*>(dispatch.params);
+    arguments[dispatch.buffer_count] = const_cast<void*>(dispatch.params);
 
     cudaLaunchAttribute overlap = {};
     overlap.id = cudaLaunchAttributeProgrammaticStreamSerialization;

@@ -1,7 +1,7 @@
 // The host's half of any shader: a Kernel whose code is an entry point of a file in shaders/.
 #pragma once
 
-#include <cstring>
+#include <cstddef>
 
 #include "gpu/backend.h"
 
@@ -9,8 +9,7 @@ namespace mtlconv::gpu {
 
 using std::int64_t;
 using uint = std::uint32_t;
-#include "shaders/convolution/params.h"
-#include "shaders/convolution/variants.h"
+#include "shaders/divisor.h"
 
 // For a value from 1 to 2^31.
 // Granlund and Montgomery, "Division by invariant integers using multiplication", figure 4.1.
@@ -22,8 +21,14 @@ inline Divisor divisor(int64_t value) {
 
 template <typename Params>
 std::vector<std::byte> bytes_of(const Params& params) {
+  static_assert(offsetof(Params, first_group) == 0, "the queue sets the first word");
   const auto* first = reinterpret_cast<const std::byte*>(&params);
   return {first, first + sizeof(params)};
+}
+
+// As a path: whether `count` things fill several blocks of `size`, and leave the last one short.
+inline int64_t tiling(int64_t count, int64_t size) {
+  return 2 * (count > size) + (count % size != 0);
 }
 
 class Shader : public Kernel {
@@ -49,7 +54,7 @@ class Shader : public Kernel {
   const char* const family;  // The file's stem.
   GpuBackend* backend = nullptr;
   int fixed_threads = 0;  // 0 if it runs in threadgroups of any size up to ANY_THREADS.
-  int shared_size = 0;    // Of its threadgroup memory, in float4s.
+  int shared_size = 0;    // Of its threadgroup memory, in slots of 16 bytes.
   bool needs_matrix_units = false;
 
  protected:

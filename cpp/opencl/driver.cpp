@@ -164,10 +164,10 @@ class Driver : public gpu::Driver {
     const auto pass = [&](const void* value, std::size_t bytes) {
       check(cl().SetKernelArg(kernel, index++, bytes, value), "set a kernel's argument");
     };
-    cl_ulong offsets[detail::kMostBindings];
-    for (const Address& address : dispatch.buffers) {
-      const cl_mem buffer = buffer_of(address);
-      offsets[index] = address.offset;
+    cl_ulong offsets[detail::kMostBindings] = {};
+    while (index < dispatch.buffer_count) {
+      const cl_mem buffer = buffer_of(dispatch.buffers[index]);
+      offsets[index] = dispatch.buffers[index].offset;
       pass(&buffer, sizeof(buffer));
     }
     pass(dispatch.params, dispatch.params_bytes);

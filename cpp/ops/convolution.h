@@ -7,7 +7,7 @@
 
 namespace mtlconv::detail {
 
-#include "../../shaders/smooth.h"
+#include "../../shaders/convolution/smooth.h"
 
 // Everything about a convolution that does not depend on the input's size.
 struct Filter {

@@ -80,16 +80,17 @@ struct Shrinker {
   double enough;  // An op of no more work than this stays as it is.
   std::function<bool(const Operation&)> accepts;
 
-  // Brings `size` down to about half, by a multiple of `step`, if some such op is accepted.
-  // `resize(op, size)` makes the change.
+  // Brings `size` down to about half, by a multiple of `step`, if some such op is accepted and
+  // has less work. `resize(op, size)` makes the change.
   template <typename Op, typename Resize>
   bool halve(Op& op, std::int64_t size, std::int64_t step, Resize resize) const {
     const std::int64_t most = size / 2 / step;
-    if (most <= 0 || op.work() <= enough) return false;
+    const double work = most > 0 ? op.work() : 0;
+    if (work <= enough) return false;
     for (std::int64_t steps = most; steps > std::max<std::int64_t>(most - 8, 0); --steps) {
       const auto smaller = op.clone();
       resize(static_cast<Op&>(*smaller), size - steps * step);
-      if (accepts(*smaller)) return resize(op, size - steps * step), true;
+      if (accepts(*smaller) && smaller->work() < work) return resize(op, size - steps * step), true;
     }
     return false;
   }

@@ -18,6 +18,10 @@ struct Choice {
   int threads = 0;     // In a threadgroup; 0 if the kernel sees to that.
   int splits = 1;
   bool densifies = false;  // Whether slices reach the kernel as dense copies. The planner sets it.
+
+  bool launches_as(const Choice& other) const {
+    return kernel == other.kernel && threads == other.threads && splits == other.splits;
+  }
 };
 using Choices = std::vector<Choice>;
 

@@ -69,6 +69,14 @@ void Trial::run(const Program& program) {
   backend_.encode(program, inputs, *output_);
 }
 
+double Trial::time(const Program& program, double expected, double duration) {
+  const int runs = int(std::clamp(duration / expected, 1.0, 64.0));
+  const auto enqueue = [&] {
+    for (int i = 0; i < runs; ++i) run(program);
+  };
+  return backend_.time(enqueue) / runs;
+}
+
 std::vector<float> Trial::result(const Choice& choice) {
   std::vector<std::byte> bytes(output_->bytes, std::byte{0xff});
   output_.reset();

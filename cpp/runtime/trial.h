@@ -13,6 +13,8 @@ class Trial {
   Program compile(const Choice& choice);
   // Queues one run.
   void run(const Program& program);
+  // One run's time, from enough of them to last about `duration` if each takes what is `expected`.
+  double time(const Program& program, double expected, double duration);
   // Waits for the runs, and throws DeviceError if one failed.
   void wait() { backend_.wait(*output_); }
 

@@ -32,15 +32,6 @@ std::unique_ptr<Operation> part_of(const Operation& op, double share, double mos
   return part;
 }
 
-// One run's time, from enough of them to last about `duration`.
-double measure(Backend& backend, Trial& trial, const Timed& timed, double duration) {
-  const int runs = int(std::clamp(duration / timed.choice.seconds, 1.0, 64.0));
-  const auto enqueue = [&] {
-    for (int i = 0; i < runs; ++i) trial.run(timed.program);
-  };
-  return backend.time(enqueue) / runs;
-}
-
 bool faster(const Timed& a, const Timed& b) { return a.choice.seconds < b.choice.seconds; }
 
 }  // namespace
@@ -63,7 +54,7 @@ std::optional<Choice> fastest_choice(Backend& backend, const Operation& whole,
       Timed timed = {choice, trial.compile(choice)};
       trial.run(timed.program);
       trial.wait();
-      timed.choice.seconds = measure(backend, trial, timed, 1e-4);
+      timed.choice.seconds = trial.time(timed.program, choice.seconds, 1e-4);
       timings.push_back(std::move(timed));
     } catch (const DeviceError&) {
       if (!obstacle(backend, whole, choice, true, true)) throw;
@@ -79,7 +70,7 @@ std::optional<Choice> fastest_choice(Backend& backend, const Operation& whole,
     if (round >= 2 && std::chrono::steady_clock::now() > deadline) break;
     for (std::size_t i = 0; i < finalists; ++i) {
       double& seconds = timings[i].choice.seconds;
-      const double again = measure(backend, trial, timings[i], 1e-3);
+      const double again = trial.time(timings[i].program, seconds, 1e-3);
       seconds = round ? std::min(seconds, again) : again;
     }
   }

@@ -21,14 +21,14 @@ struct Sink {
 };
 
 // Threadgroup memory, in slots of 16 bytes.
-struct Staging {
+struct Shared {
   threadgroup float4* slots;
 };
 
-#include "buffers.h"
+#include "position.h"
 
-// Elsewhere a kernel may start before the one ahead of it has finished. A shader that defines
-// AWAITS_INPUTS touches only weights and channels until it has called this.
+// A body may call this once it has done all that needs only constants. A platform can run that part
+// before the inputs are ready.
 METAL_FUNC void await_inputs() {}
 
 // Moving the handle once lets later constant offsets become part of the load instruction.
@@ -81,8 +81,6 @@ METAL_FUNC float4 read4(Sink<T> sink, uint offset) {
   return float4(*reinterpret_cast<device const vec<T, 4>*>(sink.data + offset));
 }
 
-METAL_FUNC float4 read_slot(Staging staging, uint slot) { return staging.slots[slot]; }
+METAL_FUNC float4 read_slot(Shared shared, uint slot) { return shared.slots[slot]; }
 
-METAL_FUNC void write_slot(Staging staging, uint slot, float4 value) {
-  staging.slots[slot] = value;
-}
+METAL_FUNC void write_slot(Shared shared, uint slot, float4 value) { shared.slots[slot] = value; }

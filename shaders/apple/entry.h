@@ -1,32 +1,37 @@
-// Apple's entry points. Every kernel takes the same buffers, on a grid of one dimension.
+// Apple's entry points, on a grid of one dimension.
+//
+// A kernel lists its buffers, at most six, in a macro BUFFERS(READ, WRITE, In, Out), each as
+// READ(index, type, name) or WRITE(index, type, name).
 #pragma once
 
 #include "access.h"
 
-#define KERNEL_HEAD(name, In, Out, Params, THREADS)                                         \
-  [[kernel, max_total_threads_per_threadgroup(THREADS)]] void name(                         \
-      device const In* x [[buffer(0)]], device const In* weights [[buffer(1)]],             \
-      device const float* channels [[buffer(2)]], device const Out* residual [[buffer(3)]], \
-      device Out* y [[buffer(4)]], device float* scratch [[buffer(5)]],                     \
-      constant Params& p [[buffer(6)]], uint group [[threadgroup_position_in_grid]],        \
-      uint lane [[thread_position_in_threadgroup]], uint size [[threads_per_threadgroup]])
+#define READ_BUFFER(index, T, name) device const T *name##_data [[buffer(index)]],
+#define WRITE_BUFFER(index, T, name) device T *name##_data [[buffer(index)]],
+#define SOURCE(index, T, name) const Source<T> name = {name##_data};
+#define SINK(index, T, name) const Sink<T> name = {name##_data};
+#define HANDLE(index, T, name) name,
 
-#define KERNEL_ARGUMENTS(In, Out)                                                            \
-  const Buffers<In, Out> buffers = {{x}, {weights}, {channels}, {residual}, {y}, {scratch}}; \
-  const Position at = {p.first_group + group, lane, size};
+#define KERNEL_HEAD(name, BUFFERS, In, Out, Params, THREADS)                                    \
+  [[kernel, max_total_threads_per_threadgroup(THREADS)]] void name(                             \
+      BUFFERS(READ_BUFFER, WRITE_BUFFER, In, Out) constant Params& p [[buffer(6)]],             \
+      uint group [[threadgroup_position_in_grid]], uint tid [[thread_position_in_threadgroup]], \
+      uint threads [[threads_per_threadgroup]])
 
-// Runs `body(buffers, params, position)` in threadgroups of at most THREADS threads.
-#define KERNEL(name, In, Out, Params, THREADS, ...) \
-  KERNEL_HEAD(name, In, Out, Params, THREADS) {     \
-    KERNEL_ARGUMENTS(In, Out)                       \
-    __VA_ARGS__(buffers, p, at);                    \
+// Runs `body(each buffer, params, position)` in threadgroups of at most THREADS threads.
+#define KERNEL(name, BUFFERS, In, Out, Params, THREADS, ...)   \
+  KERNEL_HEAD(name, BUFFERS, In, Out, Params, THREADS) {       \
+    const Position at = {p.first_group + group, tid, threads}; \
+    BUFFERS(SOURCE, SINK, In, Out)                             \
+    __VA_ARGS__(BUFFERS(HANDLE, HANDLE, In, Out) p, at);       \
   }
 
-// The same for a body that also takes SLOTS 16-byte slots of threadgroup memory.
-#define STAGING_KERNEL(name, In, Out, Params, THREADS, SLOTS, ...) \
-  KERNEL_HEAD(name, In, Out, Params, THREADS) {                    \
-    threadgroup float4 slots[SLOTS];                               \
-    const Staging staging = {slots};                               \
-    KERNEL_ARGUMENTS(In, Out)                                      \
-    __VA_ARGS__(buffers, p, at, staging);                          \
+// The same for a body that also takes SLOTS slots of threadgroup memory.
+#define SHARED_KERNEL(name, BUFFERS, In, Out, Params, THREADS, SLOTS, ...) \
+  KERNEL_HEAD(name, BUFFERS, In, Out, Params, THREADS) {                   \
+    threadgroup float4 slots[SLOTS];                                       \
+    const Shared shared = {slots};                                         \
+    const Position at = {p.first_group + group, tid, threads};             \
+    BUFFERS(SOURCE, SINK, In, Out)                                         \
+    __VA_ARGS__(BUFFERS(HANDLE, HANDLE, In, Out) p, at, shared);           \
   }

@@ -15,55 +15,63 @@ METAL_FUNC float4 raised(float4 value, float low) {
                 raised(value.w, low));
 }
 
+template <typename T>
+struct Epilogue {
+  Source<float> bias;
+  Source<T> residual;
+  Sink<T> y;
+  EpilogueParams p;
+};
+
+template <typename T>
+METAL_FUNC Epilogue<T> epilogue_of(Source<float> bias, Source<T> residual, Sink<T> y,
+                                   CONSTANT(EpilogueParams) p) {
+  const Epilogue<T> epilogue = {
+      bias, residual, y, {p.has_extras, p.has_residual, p.first_slope, p.aligned, p.low, p.high}};
+  return epilogue;
+}
+
 // The steps that few layers have. `value` already holds the bias.
 template <typename T>
-METAL_FUNC float with_extras(Buffers<T, T> b, CONSTANT(ConvParams) p, uint offset, uint channel,
-                             float value) {
-  if (p.has_residual != 0) value += read(b.residual, offset);
-  if (p.slopes != 0) value = sloped(value, read(b.channels, p.slopes + channel));
-  return capped(value, p.high);
+METAL_FUNC float with_extras(Epilogue<T> e, uint offset, uint channel, float value) {
+  if (e.p.has_residual != 0) value += read(e.residual, offset);
+  if (e.p.first_slope != 0) value = sloped(value, read(e.bias, e.p.first_slope + channel));
+  return capped(value, e.p.high);
 }
 
 template <typename T>
-METAL_FUNC float4 with_extras(Buffers<T, T> b, CONSTANT(ConvParams) p, uint offset, uint channel,
-                              float4 value) {
-  if (p.has_residual != 0) value += read4(b.residual, offset);
-  if (p.slopes != 0) {
-    const float4 slope = read4(b.channels, p.slopes + channel);
-    value = float4(sloped(value.x, slope.x), sloped(value.y, slope.y), sloped(value.z, slope.z),
-                   sloped(value.w, slope.w));
+METAL_FUNC float4 with_extras(Epilogue<T> e, uint offset, uint channel, float4 value) {
+  if (e.p.has_residual != 0) value += read4(e.residual, offset);
+  if (e.p.first_slope != 0) {
+    const float4 slopes = read4(e.bias, e.p.first_slope + channel);
+    value = float4(sloped(value.x, slopes.x), sloped(value.y, slopes.y), sloped(value.z, slopes.z),
+                   sloped(value.w, slopes.w));
   }
-  return float4(capped(value.x, p.high), capped(value.y, p.high), capped(value.z, p.high),
-                capped(value.w, p.high));
+  return float4(capped(value.x, e.p.high), capped(value.y, e.p.high), capped(value.z, e.p.high),
+                capped(value.w, e.p.high));
 }
 
 template <typename T>
-METAL_FUNC void store(Buffers<T, T> b, CONSTANT(ConvParams) p, uint offset, uint channel,
-                      float value) {
-  if (p.has_extras != 0) value = with_extras(b, p, offset, channel, value);
-  write(b.y, offset, raised(value, p.low));
+METAL_FUNC void store(Epilogue<T> e, uint offset, uint channel, float value) {
+  if (e.p.has_extras != 0) value = with_extras(e, offset, channel, value);
+  write(e.y, offset, raised(value, e.p.low));
 }
 
 template <typename T>
-METAL_FUNC void store(Buffers<T, T> b, CONSTANT(ConvParams) p, uint offset, uint channel,
-                      float4 value) {
-  if (p.has_extras != 0) value = with_extras(b, p, offset, channel, value);
-  write4(b.y, offset, raised(value, p.low));
+METAL_FUNC void store(Epilogue<T> e, uint offset, uint channel, float4 value) {
+  if (e.p.has_extras != 0) value = with_extras(e, offset, channel, value);
+  write4(e.y, offset, raised(value, e.p.low));
 }
-
-// Brings the next lane to the front, since a run-time lane index would go through memory.
-METAL_FUNC float4 rotated(float4 value) { return float4(value.y, value.z, value.w, value.x); }
 
 // Adds the bias to the first `count` of 4 sums (all of them, if outputs are aligned) and stores.
 template <typename T>
-METAL_FUNC void store_sums(Buffers<T, T> b, CONSTANT(ConvParams) p, uint pixel, uint channel,
-                           uint count, float4 sums) {
-  if (p.aligned_outputs != 0) {
-    store(b, p, pixel + channel, channel, sums + read4(b.channels, channel));
+METAL_FUNC void store_sums(Epilogue<T> e, uint pixel, uint channel, uint count, float4 sums) {
+  if (e.p.aligned != 0) {
+    store(e, pixel + channel, channel, sums + read4(e.bias, channel));
     return;
   }
   ROLLED for (uint c = channel; c < channel + min(count, 4u); ++c) {
-    store(b, p, pixel + c, c, sums.x + read(b.channels, c));
+    store(e, pixel + c, c, sums.x + read(e.bias, c));
     sums = rotated(sums);
   }
 }

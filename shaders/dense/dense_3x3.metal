@@ -1,44 +1,47 @@
 // Dense and grouped 3x3 convolution: a thread makes 4 channels of 4 neighbouring pixels of a row,
 // which share their input row. Groups' weights lie side by side, as their threads do.
 #include "convolution/epilogue.h"
-#include "convolution/variants.h"
-#include "entry.h"
+#include "dense/dense_3x3.h"
 
-template <typename T, int STRIDE, bool ALIGNED>
-METAL_FUNC void dense(Buffers<T, T> b, CONSTANT(ConvParams) p, Position at) {
+template <int STRIDE, bool ALIGNED, typename T>
+METAL_FUNC void dense(Source<T> x, Source<T> weights, Source<float> bias, Source<T> residual,
+                      Sink<T> y, CONSTANT(Dense3x3Params) p, Position at) {
+  CONSTANT(Conv) conv = p.conv;
+  const Epilogue<T> epilogue = epilogue_of(bias, residual, y, p.epilogue);
   constexpr int PIXELS = 4;
   constexpr int SPAN = (PIXELS - 1) * STRIDE + 3;
 
-  const Division block = divide(thread_number(at), p.blocks);
-  const Pixel tile = tile_at(block.quotient, p);
-  if (tile.image >= p.batch) return;
-  const Division group = divide(block.remainder, p.group_blocks);
-  const Source<T> matrix = advance(b.weights, block.remainder * 4);
-  const Source<T> x = advance(b.x, group.quotient * p.group_inputs);
+  const Division block = divide(thread_number(at), p.blocks.all);
+  const Pixel tile = tile_at(block.quotient, conv);
+  if (tile.image >= conv.batch) return;
+  const Division group = divide(block.remainder, p.blocks.in_group);
+  const Source<T> matrix = advance(weights, block.remainder * 4);
+  const Source<T> group_x = advance(x, group.quotient * conv.group_inputs);
 
   int columns[SPAN];
   UNROLL for (int i = 0; i < SPAN; ++i) {
-    columns[i] = source_index(tile.column * PIXELS * STRIDE - p.columns.pad + i, p.columns, p);
+    columns[i] =
+        source_index(tile.column * PIXELS * STRIDE - conv.columns.pad + i, conv.columns, conv);
   }
   float4 sums[PIXELS];
   UNROLL for (int i = 0; i < PIXELS; ++i) sums[i] = float4(0.0f);
 
   ROLLED for (int ky = 0; ky < 3; ++ky) {
-    const int row = source_index(tile.row * p.rows.stride - p.rows.pad + ky, p.rows, p);
-    if (!inside(row, p.rows.inputs)) continue;
-    ROLLED for (uint channel = 0; channel < p.group_inputs; channel += 4) {
+    const int row = source_index(tile.row * conv.rows.stride - conv.rows.pad + ky, conv.rows, conv);
+    if (!inside(row, conv.rows.inputs)) continue;
+    ROLLED for (uint channel = 0; channel < conv.group_inputs; channel += 4) {
       float4 inputs[SPAN];
       UNROLL for (int i = 0; i < SPAN; ++i) {
-        inputs[i] = read_channels(ALIGNED, inside(columns[i], p.columns.inputs), x,
-                                  input_offset(p, tile.image, row, columns[i]), channel, p);
+        inputs[i] = read_channels(ALIGNED, inside(columns[i], conv.columns.inputs), group_x,
+                                  input_offset(conv, tile.image, row, columns[i]), channel, conv);
       }
-      UNROLL for (int lane = 0; lane < 4; ++lane) {
-        if (!ALIGNED && lane == 3 && channel + 3 >= p.group_inputs) continue;
+      UNROLL for (int c = 0; c < 4; ++c) {
+        if (!ALIGNED && c == 3 && channel + 3 >= conv.group_inputs) continue;
         UNROLL for (int kx = 0; kx < 3; ++kx) {
-          const uint k = uint(ky * 3 + kx) * p.group_inputs + channel + uint(lane);
-          const float4 weight = read4(matrix, k * p.matrix_pitch);
+          const uint k = uint(ky * 3 + kx) * conv.group_inputs + channel + uint(c);
+          const float4 weight = read4(matrix, k * conv.weights_pitch);
           UNROLL for (int i = 0; i < PIXELS; ++i) {
-            sums[i] = fma(float4(inputs[i * STRIDE + kx][lane]), weight, sums[i]);
+            sums[i] = fma(float4(inputs[i * STRIDE + kx][c]), weight, sums[i]);
           }
         }
       }
@@ -48,12 +51,12 @@ METAL_FUNC void dense(Buffers<T, T> b, CONSTANT(ConvParams) p, Position at) {
   const uint first = group.remainder * 4;
   UNROLL for (int i = 0; i < PIXELS; ++i) {
     const int column = tile.column * PIXELS + i;
-    if (column >= p.columns.outputs) continue;
-    store_sums(b, p, output_offset(p, tile.image, tile.row, column),
-               group.quotient * p.group_outputs.value + first, p.group_outputs.value - first,
+    if (column >= conv.columns.outputs) continue;
+    store_sums(epilogue, output_offset(conv, tile.image, tile.row, column),
+               group.quotient * conv.group_outputs.value + first, conv.group_outputs.value - first,
                sums[i]);
   }
 }
 
-#define INSTANTIATE(name, ...) BOTH_TYPES(name, dense, __VA_ARGS__)
+#define INSTANTIATE(name, ...) BOTH_TYPES(name, CONV_BUFFERS, Dense3x3Params, dense<__VA_ARGS__>)
 DENSE_3X3_VARIANTS(INSTANTIATE)

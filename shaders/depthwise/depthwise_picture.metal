@@ -1,34 +1,36 @@
 // Depthwise convolution of grey and RGB pictures, with a centred window. A row is taken as one run
-// of values, in which the next tap is CHANNELS further on, so all 4 lanes of a vector do work.
+// of values, in which the next tap is CHANNELS further on, so all 4 components of a vector do work.
 // Weights, bias and slopes are repeated over 4 pixels, after which vectors and pixels line up
 // again.
-#include "convolution/variants.h"
 #include "depthwise/channels.h"
-#include "entry.h"
+#include "depthwise/depthwise_picture.h"
 
-template <typename T, int CHANNELS, int TAPS, int ROWS>
-METAL_FUNC void depthwise(Buffers<T, T> b, CONSTANT(ConvParams) p, Position at) {
+template <int CHANNELS, int TAPS, int ROWS, typename T>
+METAL_FUNC void depthwise(Source<T> x, Source<T> weights, Source<float> bias, Source<T> residual,
+                          Sink<T> y, CONSTANT(DepthwisePictureParams) p, Position at) {
+  CONSTANT(Conv) conv = p.conv;
+  const Epilogue<T> epilogue = epilogue_of(bias, residual, y, p.epilogue);
   constexpr int REACH = TAPS / 2 * CHANNELS;  // In values, to each side.
   constexpr int SIDE = (REACH + 3) / 4;       // In vectors.
   constexpr int VECTORS = 2 * SIDE + 1;
 
-  const Pixel tile = tile_at(thread_number(at), p);
-  if (tile.image >= p.batch) return;
+  const Pixel tile = tile_at(thread_number(at), conv);
+  if (tile.image >= conv.batch) return;
   const uint channel = uint(tile.column) % CHANNELS * 4;
-  const Source<T> taps = channel_taps(b.weights, channel, p);
-  const int row_vectors = int(p.columns.tiles.value);
+  const Source<T> taps = channel_taps(weights, channel, conv);
+  const int row_vectors = int(conv.columns.tiles.value);
 
-  const float4 offset = read4(b.channels, channel);
+  const float4 start = read4(bias, channel);
   float4 sums[ROWS];
-  UNROLL for (int r = 0; r < ROWS; ++r) sums[r] = offset;
+  UNROLL for (int r = 0; r < ROWS; ++r) sums[r] = start;
 
   UNROLL for (int step = 0; step < ROWS + TAPS - 1; ++step) {
-    const int row = tile.row * ROWS - p.rows.pad + step;
-    const uint line = input_offset(p, tile.image, row, 0);
+    const int row = tile.row * ROWS - conv.rows.pad + step;
+    const uint line = input_offset(conv, tile.image, row, 0);
     float values[4 * VECTORS];
     UNROLL for (int i = 0; i < VECTORS; ++i) {
       const int place = tile.column - SIDE + i;
-      const float4 loaded = read4_if(inside(row, p.rows.inputs) && inside(place, row_vectors), b.x,
+      const float4 loaded = read4_if(inside(row, conv.rows.inputs) && inside(place, row_vectors), x,
                                      line + uint(place) * 4);
       values[4 * i] = loaded.x;
       values[4 * i + 1] = loaded.y;
@@ -47,10 +49,12 @@ METAL_FUNC void depthwise(Buffers<T, T> b, CONSTANT(ConvParams) p, Position at) 
 
   UNROLL for (int r = 0; r < ROWS; ++r) {
     const int row = tile.row * ROWS + r;
-    if (row >= p.rows.outputs) continue;
-    store(b, p, output_offset(p, tile.image, row, 0) + uint(tile.column) * 4, channel, sums[r]);
+    if (row >= conv.rows.outputs) continue;
+    store(epilogue, output_offset(conv, tile.image, row, 0) + uint(tile.column) * 4, channel,
+          sums[r]);
   }
 }
 
-#define INSTANTIATE(name, ...) BOTH_TYPES(name, depthwise, __VA_ARGS__)
+#define INSTANTIATE(name, ...) \
+  BOTH_TYPES(name, CONV_BUFFERS, DepthwisePictureParams, depthwise<__VA_ARGS__>)
 DEPTHWISE_PICTURE_VARIANTS(INSTANTIATE)

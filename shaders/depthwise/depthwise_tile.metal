@@ -1,16 +1,14 @@
 // Depthwise convolution on a register tile: a thread makes ROWS x COLUMNS outputs of its channels
 // and loads each input under their windows once. A tile's outputs are one dilation apart, so that
 // dilated windows overlap as plain ones do.
-#define AWAITS_INPUTS
-#include "convolution/variants.h"
 #include "depthwise/channels.h"
-#include "entry.h"
+#include "depthwise/depthwise_tile.h"
 
 template <int SIZE>
-METAL_FUNC int first_output(int tile, CONSTANT(Axis) axis) {
+METAL_FUNC int first_output(int tile, CONSTANT(Divisor) dilation) {
   if (SIZE == 1) return tile;
-  const Division interleaved = divide(uint(tile), axis.step);
-  return int(interleaved.quotient * axis.step.value * SIZE + interleaved.remainder);
+  const Division interleaved = divide(uint(tile), dilation);
+  return int(interleaved.quotient * dilation.value * SIZE + interleaved.remainder);
 }
 
 // A thread's view of the input: its image at its channel, and the corner of its first window.
@@ -36,19 +34,19 @@ METAL_FUNC void add_taps(thread V (&sums)[COLUMNS], thread const V (&inputs)[SPA
 // A small kernel, unrolled, with all its taps in registers.
 template <int KERNEL_ROWS, int TAPS, int STRIDE, typename T, typename V, int ROWS, int COLUMNS>
 METAL_FUNC void add_window(thread V (&sums)[ROWS][COLUMNS], Patch<T> patch, Source<T> all_weights,
-                           uint channel, CONSTANT(ConvParams) p) {
+                           uint channel, CONSTANT(Conv) conv) {
   constexpr int SPAN = (COLUMNS - 1) * STRIDE + TAPS, HEIGHT = (ROWS - 1) * STRIDE + KERNEL_ROWS;
   V weights[KERNEL_ROWS][TAPS];
-  read_taps(weights, all_weights, channel, p);
+  read_taps(weights, all_weights, channel, conv);
   uint columns[SPAN];
-  list_columns(columns, patch.left, p);
+  list_columns(columns, patch.left, conv);
   int rows[HEIGHT];
-  list_inputs(rows, patch.top, p.rows, p);
+  list_inputs(rows, patch.top, conv.rows, conv);
   await_inputs();
 
   UNROLL for (int step = 0; step < HEIGHT; ++step) {
     V inputs[SPAN];
-    read_row(inputs, patch.image, rows[step], columns, true, p);
+    read_row(inputs, patch.image, rows[step], columns, true, conv);
     UNROLL for (int r = 0; r < ROWS; ++r) {
       const int ky = step - r * STRIDE;
       if (inside(ky, KERNEL_ROWS)) add_taps<STRIDE>(sums[r], inputs, weights[ky], TAPS);
@@ -59,30 +57,30 @@ METAL_FUNC void add_window(thread V (&sums)[ROWS][COLUMNS], Patch<T> patch, Sour
 // A kernel of any height, a row at a time. With STRIPS it has any width, TAPS at a time.
 template <int TAPS, bool STRIPS, int STRIDE, typename T, typename V, int ROWS, int COLUMNS>
 METAL_FUNC void add_rows(thread V (&sums)[ROWS][COLUMNS], Patch<T> patch, Source<T> all_weights,
-                         uint channel, CONSTANT(ConvParams) p) {
+                         uint channel, CONSTANT(Conv) conv) {
   constexpr int SPAN = (COLUMNS - 1) * STRIDE + TAPS;
-  const int width = STRIPS ? p.columns.taps : TAPS;
-  const Source<T> taps = channel_taps(all_weights, channel, p);
+  const int width = STRIPS ? conv.columns.taps : TAPS;
+  const Source<T> taps = channel_taps(all_weights, channel, conv);
   await_inputs();
 
   for (int first = 0; first < width; first += TAPS) {
     uint columns[SPAN];
-    list_columns(columns, patch.left + first * p.columns.dilation, p);
+    list_columns(columns, patch.left + first * conv.columns.dilation, conv);
     UNROLL for (int kx = 1; kx < TAPS; ++kx) {
       if (kx >= width - first) columns[SPAN - TAPS + kx] = ABSENT;
     }
-    ROLLED for (int step = 0; step < (ROWS - 1) * STRIDE + p.rows.taps; ++step) {
-      const int row = source_index(patch.top + step * p.rows.dilation, p.rows, p);
-      if (!inside(row, p.rows.inputs)) continue;
+    ROLLED for (int step = 0; step < (ROWS - 1) * STRIDE + conv.rows.taps; ++step) {
+      const int row = source_index(patch.top + step * conv.rows.dilation, conv.rows, conv);
+      if (!inside(row, conv.rows.inputs)) continue;
       V inputs[SPAN];
-      read_row(inputs, patch.image, row, columns, true, p);
+      read_row(inputs, patch.image, row, columns, true, conv);
       UNROLL for (int r = 0; r < ROWS; ++r) {
         const int ky = step - r * STRIDE;
-        if (ROWS > 1 && !inside(ky, p.rows.taps)) continue;
+        if (ROWS > 1 && !inside(ky, conv.rows.taps)) continue;
         const Source<T> line = advance(taps, uint(ky * width + first) * TAP_PITCH);
         V weights[TAPS];
         UNROLL for (int kx = 0; kx < TAPS; ++kx) {
-          weights[kx] = read_lanes<V>(line, uint(kx) * TAP_PITCH, kx < width - first);
+          weights[kx] = read_vector<V>(line, uint(kx) * TAP_PITCH, kx < width - first);
         }
         add_taps<STRIDE>(sums[r], inputs, weights, width - first);
       }
@@ -90,42 +88,46 @@ METAL_FUNC void add_rows(thread V (&sums)[ROWS][COLUMNS], Patch<T> patch, Source
   }
 }
 
-template <typename T, typename V, int KERNEL_ROWS, int TAPS, bool STRIPS, int STRIDE, int ROWS,
-          int COLUMNS>
-METAL_FUNC void depthwise(Buffers<T, T> b, CONSTANT(ConvParams) p, Position at) {
+template <typename V, int KERNEL_ROWS, int TAPS, bool STRIPS, int STRIDE, int ROWS, int COLUMNS,
+          typename T>
+METAL_FUNC void depthwise(Source<T> x, Source<T> weights, Source<float> bias, Source<T> residual,
+                          Sink<T> y, CONSTANT(DepthwiseTileParams) p, Position at) {
+  CONSTANT(Conv) conv = p.conv;
+  const Epilogue<T> epilogue = epilogue_of(bias, residual, y, p.epilogue);
   const Division block = divide(thread_number(at), p.blocks);
-  const Pixel tile = tile_at(block.quotient, p);
-  if (tile.image >= p.batch) return;
-  const Channel channel = channel_of<V>(block.remainder, p);
-  const int out_row = first_output<ROWS>(tile.row, p.rows);
-  const int out_column = first_output<COLUMNS>(tile.column, p.columns);
-  const Patch<T> patch = {advance(b.x, input_offset(p, tile.image, 0, 0) + channel.input),
-                          out_row * p.rows.stride - p.rows.pad,
-                          out_column * p.columns.stride - p.columns.pad};
+  const Pixel tile = tile_at(block.quotient, conv);
+  if (tile.image >= conv.batch) return;
+  const Channel channel = channel_of<V>(block.remainder, conv);
+  const int out_row = first_output<ROWS>(tile.row, p.row_dilation);
+  const int out_column = first_output<COLUMNS>(tile.column, p.column_dilation);
+  const Patch<T> patch = {advance(x, input_offset(conv, tile.image, 0, 0) + channel.input),
+                          out_row * conv.rows.stride - conv.rows.pad,
+                          out_column * conv.columns.stride - conv.columns.pad};
 
-  const V offset = read_lanes<V>(b.channels, channel.output);
+  const V start = read_vector<V>(bias, channel.output);
   V sums[ROWS][COLUMNS];
   UNROLL for (int r = 0; r < ROWS; ++r) {
-    UNROLL for (int c = 0; c < COLUMNS; ++c) sums[r][c] = offset;
+    UNROLL for (int c = 0; c < COLUMNS; ++c) sums[r][c] = start;
   }
-  const uint first = output_offset(p, tile.image, out_row, out_column) + channel.output;
-  const uint column_step = uint(p.columns.dilation) * p.out_channels;
-  const uint row_step = output_offset(p, 0, p.rows.dilation, 0);
+  const uint first = output_offset(conv, tile.image, out_row, out_column) + channel.output;
+  const uint column_step = uint(conv.columns.dilation) * conv.y_pitch;
+  const uint row_step = output_offset(conv, 0, conv.rows.dilation, 0);
   const int count =
-      int(divide(uint(p.columns.outputs - 1 - out_column), p.columns.step).quotient) + 1;
+      int(divide(uint(conv.columns.outputs - 1 - out_column), p.column_dilation).quotient) + 1;
 
   if (KERNEL_ROWS > 0) {
-    add_window<(KERNEL_ROWS > 0 ? KERNEL_ROWS : 1), TAPS, STRIDE>(sums, patch, b.weights,
-                                                                  channel.output, p);
+    add_window<(KERNEL_ROWS > 0 ? KERNEL_ROWS : 1), TAPS, STRIDE>(sums, patch, weights,
+                                                                  channel.output, conv);
   } else {
-    add_rows<TAPS, STRIPS, STRIDE>(sums, patch, b.weights, channel.output, p);
+    add_rows<TAPS, STRIPS, STRIDE>(sums, patch, weights, channel.output, conv);
   }
 
   UNROLL for (int r = 0; r < ROWS; ++r) {
-    if (r > 0 && out_row + r * p.rows.dilation >= p.rows.outputs) continue;
-    store_row(b, p, first + uint(r) * row_step, column_step, count, channel.output, sums[r]);
+    if (r > 0 && out_row + r * conv.rows.dilation >= conv.rows.outputs) continue;
+    store_row(epilogue, first + uint(r) * row_step, column_step, count, channel.output, sums[r]);
   }
 }
 
-#define INSTANTIATE(name, ...) BOTH_TYPES(name, depthwise, __VA_ARGS__)
+#define INSTANTIATE(name, ...) \
+  BOTH_TYPES(name, CONV_BUFFERS, DepthwiseTileParams, depthwise<__VA_ARGS__>)
 DEPTHWISE_TILE_VARIANTS(INSTANTIATE)

@@ -2,9 +2,10 @@
 #pragma once
 
 #include "convolution/epilogue.h"
+#include "transposed/params.h"
 
 // The first tap that reaches an output, and its input. The rest of its phase follow at
-// Axis::tap_step, with their inputs Axis::input_step earlier each.
+// PhaseAxis::tap_step, with their inputs PhaseAxis::input_step earlier each.
 struct Contribution {
   int tap;
   int input;
@@ -12,7 +13,8 @@ struct Contribution {
 
 // STRIDE is 0 for any stride and dilation, else a stride with no dilation.
 template <int STRIDE>
-METAL_FUNC Contribution first_contribution(int output, CONSTANT(Axis) axis) {
+METAL_FUNC Contribution first_contribution(int output, CONSTANT(Axis) axis,
+                                           CONSTANT(PhaseAxis) phases) {
   const uint uncropped = uint(output + axis.pad);
   if (STRIDE > 0) {
     constexpr uint DIVISOR = STRIDE > 0 ? STRIDE : 1;
@@ -20,13 +22,13 @@ METAL_FUNC Contribution first_contribution(int output, CONSTANT(Axis) axis) {
     return first;
   }
   if (axis.dilation == 1) {
-    const Division phase = divide(uncropped, axis.step);
+    const Division phase = divide(uncropped, phases.stride);
     const Contribution first = {int(phase.remainder), int(phase.quotient)};
     return first;
   }
-  for (int tap = 0; tap < min(axis.taps, axis.tap_step); ++tap) {
+  for (int tap = 0; tap < min(axis.taps, phases.tap_step); ++tap) {
     if (uint(tap * axis.dilation) > uncropped) break;
-    const Division phase = divide(uncropped - uint(tap * axis.dilation), axis.step);
+    const Division phase = divide(uncropped - uint(tap * axis.dilation), phases.stride);
     const Contribution first = {tap, int(phase.quotient)};
     if (phase.remainder == 0) return first;
   }
@@ -38,9 +40,9 @@ METAL_FUNC bool remains(Contribution contribution, CONSTANT(Axis) axis) {
   return inside(contribution.tap, axis.taps) && contribution.input >= 0;
 }
 
-METAL_FUNC Contribution after(Contribution contribution, CONSTANT(Axis) axis) {
-  const Contribution following = {int(uint(contribution.tap) + uint(axis.tap_step)),
-                                  contribution.input - axis.input_step};
+METAL_FUNC Contribution after(Contribution contribution, CONSTANT(PhaseAxis) phases) {
+  const Contribution following = {int(uint(contribution.tap) + uint(phases.tap_step)),
+                                  contribution.input - phases.input_step};
   return following;
 }
 
@@ -63,19 +65,19 @@ struct Slice {
 };
 
 template <typename T>
-METAL_FUNC Slice<T> slice_at(uint block, Buffers<T, T> b, CONSTANT(ConvParams) p) {
-  const Division group = divide(block, p.group_blocks);
+METAL_FUNC Slice<T> slice_at(uint block, Source<T> x, Source<T> weights, CONSTANT(Blocks) blocks,
+                             CONSTANT(Conv) conv) {
+  const Division group = divide(block, blocks.in_group);
   const uint first = group.remainder * 4;
-  const Slice<T> slice = {advance(b.x, group.quotient * p.group_inputs),
-                          advance(b.weights, group.quotient * p.matrix_size + first),
-                          group.quotient * p.group_outputs.value + first,
-                          p.group_outputs.value - first};
+  const Slice<T> slice = {advance(x, group.quotient * conv.group_inputs),
+                          advance(weights, group.quotient * conv.weights_size + first),
+                          group.quotient * conv.group_outputs.value + first,
+                          conv.group_outputs.value - first};
   return slice;
 }
 
 template <typename T>
-METAL_FUNC Source<T> weights_at(Slice<T> slice, int ky, int kx, uint channel,
-                                CONSTANT(ConvParams) p) {
-  const uint row = uint(ky * p.columns.taps + kx) * p.group_inputs + channel;
-  return advance(slice.weights, row * p.matrix_pitch);
+METAL_FUNC Source<T> weights_at(Slice<T> slice, int ky, int kx, uint channel, CONSTANT(Conv) conv) {
+  const uint row = uint(ky * conv.columns.taps + kx) * conv.group_inputs + channel;
+  return advance(slice.weights, row * conv.weights_pitch);
 }

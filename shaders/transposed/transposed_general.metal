@@ -1,34 +1,38 @@
 // Transposed convolution with any kernel, stride, dilation and groups. A thread makes 4 channels
 // of one output from the taps of its phase alone: no zeros are multiplied and nothing is atomic.
-#include "convolution/variants.h"
-#include "entry.h"
 #include "transposed/gather.h"
+#include "transposed/transposed_general.h"
 
-template <typename T, int STRIDE>
-METAL_FUNC void transposed(Buffers<T, T> b, CONSTANT(ConvParams) p, Position at) {
-  const Division block = divide(thread_number(at), p.blocks);
-  const Pixel out = tile_at(block.quotient, p);
-  if (out.image >= p.batch) return;
-  const Slice<T> slice = slice_at(block.remainder, b, p);
-  const Contribution top = first_contribution<STRIDE>(out.row, p.rows);
-  const Contribution left = first_contribution<STRIDE>(out.column, p.columns);
+template <int STRIDE, typename T>
+METAL_FUNC void transposed(Source<T> x, Source<T> weights, Source<float> bias, Source<T> residual,
+                           Sink<T> y, CONSTANT(TransposedGeneralParams) p, Position at) {
+  CONSTANT(Conv) conv = p.conv;
+  const Epilogue<T> epilogue = epilogue_of(bias, residual, y, p.epilogue);
+  const Division block = divide(thread_number(at), p.blocks.all);
+  const Pixel out = tile_at(block.quotient, conv);
+  if (out.image >= conv.batch) return;
+  const Slice<T> slice = slice_at(block.remainder, x, weights, p.blocks, conv);
+  const Contribution top = first_contribution<STRIDE>(out.row, conv.rows, p.rows);
+  const Contribution left = first_contribution<STRIDE>(out.column, conv.columns, p.columns);
 
   float4 sums = float4(0.0f);
-  for (Contribution y = top; remains(y, p.rows); y = after(y, p.rows)) {
-    if (y.input >= p.rows.inputs) continue;
-    for (Contribution x = left; remains(x, p.columns); x = after(x, p.columns)) {
-      if (x.input >= p.columns.inputs) continue;
-      const uint pixel = input_offset(p, out.image, y.input, x.input);
-      for (uint channel = 0; channel < p.group_inputs; channel += 4) {
+  for (Contribution down = top; remains(down, conv.rows); down = after(down, p.rows)) {
+    if (down.input >= conv.rows.inputs) continue;
+    for (Contribution across = left; remains(across, conv.columns);
+         across = after(across, p.columns)) {
+      if (across.input >= conv.columns.inputs) continue;
+      const uint pixel = input_offset(conv, out.image, down.input, across.input);
+      for (uint channel = 0; channel < conv.group_inputs; channel += 4) {
         const float4 inputs =
-            read_channels(p.aligned_inputs != 0, true, slice.x, pixel, channel, p);
-        sums =
-            add_channels(sums, inputs, weights_at(slice, y.tap, x.tap, channel, p), p.matrix_pitch);
+            read_channels(conv.aligned_inputs != 0, true, slice.x, pixel, channel, conv);
+        sums = add_channels(sums, inputs, weights_at(slice, down.tap, across.tap, channel, conv),
+                            conv.weights_pitch);
       }
     }
   }
-  store_sums(b, p, block.quotient * p.out_channels, slice.channel, slice.count, sums);
+  store_sums(epilogue, block.quotient * conv.y_pitch, slice.channel, slice.count, sums);
 }
 
-#define INSTANTIATE(name, ...) BOTH_TYPES(name, transposed, __VA_ARGS__)
+#define INSTANTIATE(name, ...) \
+  BOTH_TYPES(name, CONV_BUFFERS, TransposedGeneralParams, transposed<__VA_ARGS__>)
 TRANSPOSED_GENERAL_VARIANTS(INSTANTIATE)

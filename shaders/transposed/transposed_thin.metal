@@ -1,40 +1,41 @@
-// Transposed convolution to very few channels: masks, RGB, super-resolution. The vector lanes run
+// Transposed convolution to very few channels: masks, RGB, super-resolution. A vector runs
 // over input channels, and a thread makes all STRIDE x STRIDE phases of ROWS positions, which share
 // their inputs and weights. Weights lie as [cell of the window][slice][phase][output][4 inputs].
 #include "convolution/epilogue.h"
-#include "convolution/variants.h"
-#include "entry.h"
+#include "transposed/transposed_thin.h"
 
 METAL_FUNC float add_products(float sum, float4 a, float4 b) {
   return fma(a.w, b.w, fma(a.z, b.z, fma(a.y, b.y, fma(a.x, b.x, sum))));
 }
 
-template <typename T, int STRIDE, int OUTPUTS, int ROWS>
-METAL_FUNC void transposed(Buffers<T, T> b, CONSTANT(ConvParams) p, Position at) {
+template <int STRIDE, int OUTPUTS, int ROWS, typename T>
+METAL_FUNC void transposed(Source<T> x, Source<T> weights, Source<float> bias, Source<T> residual,
+                           Sink<T> y, CONSTANT(TransposedThinParams) p, Position at) {
+  CONSTANT(Conv) conv = p.conv;
+  const Epilogue<T> epilogue = epilogue_of(bias, residual, y, p.epilogue);
   constexpr int RUN = STRIDE * OUTPUTS;  // A position's values in one row of the output.
-  const Pixel tile = tile_at(thread_number(at), p);
-  if (tile.image >= p.batch) return;
-  const int row = tile.row * ROWS + p.rows.first, column = tile.column + p.columns.first;
+  const Pixel tile = tile_at(thread_number(at), conv);
+  if (tile.image >= conv.batch) return;
+  const int row = tile.row * ROWS + p.first.row, column = tile.column + p.first.column;
 
   float sums[ROWS * STRIDE][RUN];
-  UNROLL for (int y = 0; y < ROWS * STRIDE; ++y) {
-    UNROLL for (int i = 0; i < RUN; ++i) sums[y][i] = read(b.channels, uint(i) % OUTPUTS);
+  UNROLL for (int r = 0; r < ROWS * STRIDE; ++r) {
+    UNROLL for (int i = 0; i < RUN; ++i) sums[r][i] = read(bias, uint(i) % OUTPUTS);
   }
 
   // A cell is STRIDE x STRIDE taps, one for each phase, that read the same input.
-  Source<T> weights = b.weights;
-  for (int ky = 0, y = row; ky < p.rows.taps; ky += STRIDE, --y) {
-    for (int kx = 0, x = column; kx < p.columns.taps; kx += STRIDE, --x) {
-      for (uint channel = 0; channel < p.group_inputs; channel += 4) {
+  for (int ky = 0, h = row; ky < conv.rows.taps; ky += STRIDE, --h) {
+    for (int kx = 0, w = column; kx < conv.columns.taps; kx += STRIDE, --w) {
+      for (uint channel = 0; channel < conv.group_inputs; channel += 4) {
         float4 inputs[ROWS];
         UNROLL for (int r = 0; r < ROWS; ++r) {
-          inputs[r] = read_channels(p.aligned_inputs != 0, is_input(p, y + r, x), b.x,
-                                    input_offset(p, tile.image, y + r, x), channel, p);
+          inputs[r] = read_channels(conv.aligned_inputs != 0, is_input(conv, h + r, w), x,
+                                    input_offset(conv, tile.image, h + r, w), channel, conv);
         }
         UNROLL for (int phase = 0; phase < STRIDE; ++phase) {
           UNROLL for (int i = 0; i < RUN; ++i) {
             // A tap past the kernel's end is left out: times zero, infinity would leak as NaN.
-            const bool exists = ky + phase < p.rows.taps && kx + i / OUTPUTS < p.columns.taps;
+            const bool exists = ky + phase < conv.rows.taps && kx + i / OUTPUTS < conv.columns.taps;
             const float4 weight = read4(weights, uint(phase * RUN + i) * 4);
             UNROLL for (int r = 0; r < ROWS; ++r) {
               const float sum = sums[r * STRIDE + phase][i];
@@ -47,17 +48,18 @@ METAL_FUNC void transposed(Buffers<T, T> b, CONSTANT(ConvParams) p, Position at)
     }
   }
 
-  const int top = row * STRIDE - p.rows.pad, left = column * STRIDE - p.columns.pad;
-  ROLLED for (int y = top; y < top + ROWS * STRIDE; ++y) {
-    const uint first = output_offset(p, tile.image, y, left);
+  const int top = row * STRIDE - conv.rows.pad, left = column * STRIDE - conv.columns.pad;
+  ROLLED for (int h = top; h < top + ROWS * STRIDE; ++h) {
+    const uint first = output_offset(conv, tile.image, h, left);
     UNROLL for (int i = 0; i < RUN; ++i) {
-      if (is_output(p, y, left + i / OUTPUTS)) {
-        store(b, p, first + uint(i), uint(i) % OUTPUTS, sums[0][i]);
+      if (is_output(conv, h, left + i / OUTPUTS)) {
+        store(epilogue, first + uint(i), uint(i) % OUTPUTS, sums[0][i]);
       }
       UNROLL for (int r = 1; r < ROWS * STRIDE; ++r) sums[r - 1][i] = sums[r][i];
     }
   }
 }
 
-#define INSTANTIATE(name, ...) BOTH_TYPES(name, transposed, __VA_ARGS__)
+#define INSTANTIATE(name, ...) \
+  BOTH_TYPES(name, CONV_BUFFERS, TransposedThinParams, transposed<__VA_ARGS__>)
 TRANSPOSED_THIN_VARIANTS(INSTANTIATE)

@@ -9,7 +9,7 @@ import pybind11
 import pytest
 from standin import FRAMEWORK, ROOT, run
 
-INCLUDES = [ROOT, ROOT / "cpp", ROOT / "cpp/include", FRAMEWORK / "include"]
+INCLUDES = [ROOT, ROOT / "shaders", ROOT / "cpp", ROOT / "cpp/include", FRAMEWORK / "include"]
 AVAILABILITY = "_LIBCPP_HAS_VENDOR_AVAILABILITY_ANNOTATIONS"
 COMPILE = [
     *(sys.executable, "-m", "ziglang", "c++", "-target", "aarch64-macos.13.0", "-std=c++17"),

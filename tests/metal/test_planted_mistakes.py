@@ -2,6 +2,7 @@
 
 import re
 import shutil
+from itertools import zip_longest
 
 import compiler
 import pytest
@@ -9,8 +10,8 @@ import subset
 import variants
 from standin import ROOT, SHADERS, in_fresh_python, planted, run
 
-from support import reached, scaled
-from test_kernels import cases_for, fills_tiles
+from support import reached
+from test_kernels import cases_for, telling
 
 BARRIER = re.compile(r"\w+_barrier\(mem_flags::\w+\)")
 BARRIERS = [
@@ -41,12 +42,10 @@ def compile_kernels(path, prefix=""):
     return compiler.build(path, includes_for(path), only=prefix)
 
 
-def family_with(path):
-    """The shader itself, or the first one that includes this header."""
-    if path.suffix == ".metal":
-        return path
-    families, includes = sorted(path.parents[1].glob("*/*.metal")), includes_for(path)
-    return next(each for each in families if path.name in compiler.preprocess(each, includes))
+def families_with(path):
+    """The shader itself, or those that include this header."""
+    families = sorted(path.parents[1].glob("*/*.metal"))
+    return [each for each in families if path.name in compiler.preprocess(each, includes_for(path))]
 
 
 def kernels_of(path):
@@ -63,7 +62,7 @@ def script_that_tests(kernel):
     return f"""
         from mtlconv._cases import Case, Trial
         from support import assert_right
-        for case in {[*cases[: scaled(20)], max(cases, key=fills_tiles)]}:
+        for case in {telling(cases)}:
             trial = Trial(case)
             assert_right(trial, trial.run("metal", {kernel!r}))
     """
@@ -73,16 +72,19 @@ def script_that_tests(kernel):
 def test_every_barrier_is_missed_when_removed(shaders, file, span):
     text = (shaders / file).read_text()
     (shaders / file).write_text(text[: span[0]] + "(void)0" + text[span[1] :])
-    path = family_with(shaders / file)
 
-    def misses_it(kernel):
+    def misses_it(path, kernel):
         replacement = compile_kernels(path, f"{kernel}_f")
         result = in_fresh_python(script_that_tests(kernel), run, STANDIN_REPLACEMENT=replacement)
         # Where the barrier guards offsets, the kernel strays before it has a result.
         strays = rf"(?s)AddressSanitizer.*stand-in: in kernel {kernel}_f"
         return re.search(f"{strays}|are wrong|is wrong|disagrees", result.stdout)
 
-    assert any(map(misses_it, kernels_of(path)))
+    # Of the families that share a header, each in turn, since one may never reach this barrier.
+    families = [
+        [(path, name) for name in kernels_of(path)] for path in families_with(shaders / file)
+    ]
+    assert any(misses_it(*pair) for pairs in zip_longest(*families) for pair in pairs if pair)
 
 
 @pytest.mark.parametrize(

@@ -28,6 +28,11 @@ def fills_tiles(case):
     return min(math.prod(case.y[:3]), 200) * min(case.w[0] // case.groups, 160) * min(case.x[3], 80)
 
 
+def telling(cases):
+    """The first few, the one that fills most tiles, and the one with the longest reduction."""
+    return [*cases[: scaled(20)], max(cases, key=fills_tiles), max(cases, key=lambda c: c.w[3])]
+
+
 def has_interior(case):
     return min(case.x[1:3]) >= 7 and min(case.y[1:3]) >= 3
 
@@ -40,7 +45,7 @@ def test_the_device_lists_every_kernel_that_layers_offer(device):
 @every_kernel
 def test_kernel_agrees_with_the_reference(device, kernel):
     for cases in cases_for(device, kernel):
-        for case in [*cases[: scaled(20)], max(cases, key=fills_tiles)]:
+        for case in telling(cases):
             trial = Trial(case)
             assert_right(trial, trial.run(device, kernel))
 

@@ -136,7 +136,7 @@ def test_chromes_compiler_takes_the_wgsl(names, runners):
     for name in names:
         utils.create_shader_module(gpu, wgsl(name))
     diverging = wgsl(next(filter(is_staged, names))).replace(
-        "workgroupBarrier();", "if (own_lane_0 > 0) { workgroupBarrier(); }"
+        "workgroupBarrier();", "if (own_tid_0 > 0) { workgroupBarrier(); }"
     )
     with pytest.raises(RuntimeError, match="uniform control flow"):
         utils.create_shader_module(gpu, diverging)

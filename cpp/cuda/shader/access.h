@@ -19,11 +19,11 @@ struct Sink {
   T* data;
 };
 
-struct Staging {
+struct Shared {
   float4* slots;
 };
 
-#include "buffers.h"
+#include "position.h"
 
 // From compute capability 9.0 the driver launches a kernel while the one before it is still
 // running, which hides the launch's latency.
@@ -95,8 +95,6 @@ METAL_FUNC void write4(Sink<half> sink, uint offset, float4 value) {
                                                    reinterpret_cast<const uint&>(high)};
 }
 
-METAL_FUNC float4 read_slot(Staging staging, uint slot) { return staging.slots[slot]; }
+METAL_FUNC float4 read_slot(Shared shared, uint slot) { return shared.slots[slot]; }
 
-METAL_FUNC void write_slot(Staging staging, uint slot, float4 value) {
-  staging.slots[slot] = value;
-}
+METAL_FUNC void write_slot(Shared shared, uint slot, float4 value) { shared.slots[slot] = value; }

@@ -1,45 +1,46 @@
-// NVIDIA's entry points: the counterpart of shaders/apple/entry.h.
+// NVIDIA's entry points: the counterpart of shaders/apple/entry.h. The build defines FAMILY_name.
 #pragma once
 
-#include "access.h"
+#include "shared.h"
 
-// A shader that defines AWAITS_INPUTS has work to do first, and calls await_inputs() itself. Asking
-// for only one resident group then lets the compiler spend registers on starting loads together.
-// Kernels that stage their loads gain nothing by that.
-#ifdef AWAITS_INPUTS
-#define AWAIT_AT_ENTRY
-#define RESIDENT_GROUPS 1
+// These families reach await_inputs() by themselves, with work to do first; the rest wait at their
+// entry. Asking for only one resident group then lets the compiler spend registers on starting
+// loads together. Kernels that load into shared memory gain nothing by that.
+#if FAMILY_depthwise_tile || FAMILY_depthwise_column || FAMILY_transposed_depthwise || \
+    FAMILY_finish || FAMILY_matrix || FAMILY_matrix_patch
+constexpr bool kAwaitsInputs = true;
 #else
-#define AWAIT_AT_ENTRY await_inputs();
-#define RESIDENT_GROUPS 0
+constexpr bool kAwaitsInputs = false;
 #endif
 
-// A shader that defines MOST_REGISTERS needs the occupancy that goes with that many.
-#ifdef MOST_REGISTERS
-#define STAGING_BOUNDS(threads) threads, 65536 / MOST_REGISTERS / (threads)
+// Patches need the occupancy that goes with 128 registers.
+#if FAMILY_matrix_patch
+#define SHARED_BOUNDS(threads) threads, 65536 / 128 / (threads)
 #else
-#define STAGING_BOUNDS(threads) threads
+#define SHARED_BOUNDS(threads) threads
 #endif
 
-#define KERNEL_HEAD(name, In, Out, Params, ...)                                                \
-  extern "C" __global__ void __launch_bounds__(__VA_ARGS__)                                    \
-      name(const In* x, const In* weights, const float* channels, const Out* residual, Out* y, \
-           float* scratch, const __grid_constant__ Params p)
+#define READ_BUFFER(index, T, name) const T *name,
+#define WRITE_BUFFER(index, T, name) T *name,
+#define SOURCE(index, T, name) Source<T>{name},
+#define SINK(index, T, name) Sink<T>{name},
+#define POSITION \
+  Position { p.first_group + blockIdx.x, threadIdx.x, blockDim.x }
 
-#define KERNEL_ARGUMENTS(In, Out)                                                            \
-  AWAIT_AT_ENTRY                                                                             \
-  const Buffers<In, Out> buffers = {{x}, {weights}, {channels}, {residual}, {y}, {scratch}}; \
-  const Position at = {p.first_group + blockIdx.x, threadIdx.x, blockDim.x};
+#define KERNEL_HEAD(name, BUFFERS, In, Out, Params, ...)    \
+  extern "C" __global__ void __launch_bounds__(__VA_ARGS__) \
+      name(BUFFERS(READ_BUFFER, WRITE_BUFFER, In, Out) const __grid_constant__ Params p)
 
-#define KERNEL(name, In, Out, Params, THREADS, ...)              \
-  KERNEL_HEAD(name, In, Out, Params, THREADS, RESIDENT_GROUPS) { \
-    KERNEL_ARGUMENTS(In, Out)                                    \
-    __VA_ARGS__(buffers, p, at);                                 \
+#define KERNEL(name, BUFFERS, In, Out, Params, THREADS, ...)            \
+  KERNEL_HEAD(name, BUFFERS, In, Out, Params, THREADS, kAwaitsInputs) { \
+    if (!kAwaitsInputs) await_inputs();                                 \
+    __VA_ARGS__(BUFFERS(SOURCE, SINK, In, Out) p, POSITION);            \
   }
 
-#define STAGING_KERNEL(name, In, Out, Params, THREADS, SLOTS, ...) \
-  KERNEL_HEAD(name, In, Out, Params, STAGING_BOUNDS(THREADS)) {    \
-    __shared__ __align__(1024) float4 slots[SLOTS];                \
-    KERNEL_ARGUMENTS(In, Out)                                      \
-    __VA_ARGS__(buffers, p, at, Staging{slots});                   \
+#define SHARED_KERNEL(name, BUFFERS, In, Out, Params, THREADS, SLOTS, ...)       \
+  KERNEL_HEAD(name, BUFFERS, In, Out, Params, SHARED_BOUNDS(THREADS)) {          \
+    __shared__ __align__(1024) float4 slots[SLOTS];                              \
+    if (!kAwaitsInputs) await_inputs();                                          \
+    const Shared shared = kAwaitsInputs ? pinned(Shared{slots}) : Shared{slots}; \
+    __VA_ARGS__(BUFFERS(SOURCE, SINK, In, Out) p, POSITION, shared);             \
   }

@@ -18,7 +18,7 @@ METAL_FUNC unsigned long long operand(uint address) {
   return (MODE << 62 | NEXT_ROWS << 32 | NEXT_BLOCK << 16) + (address >> 4 & 0x3fff);
 }
 
-// Describes an operand in unpermuted 8x8 blocks, whose 8 rows, or on the right 8 columns, follow
+// Describes an operand in unpermuted 8x8 blocks, whose 8 rows, or in B 8 columns, follow
 // one another. `slots` has the first block's slot, and 16 bits up the distance to the next 8 of K.
 METAL_FUNC unsigned long long plain_operand(uint slots) { return 8ull << 32 | slots; }
 
@@ -68,14 +68,14 @@ METAL_FUNC void finish_wgmmas() {
 #define SUMS_18 SUMS_17, SUMS(17)
 #define NAMES_18 NAMES_17 ", %70, %71, %72, %73"
 
-// The flags after the operands: add to the sums, negate neither, and only the right one has its
+// The flags after the operands: add to the sums, negate neither, and only B has its
 // rows along N.
 #define WGMMA(count, n)                                                                   \
-  METAL_FUNC void wgmma(float4 (&sums)[count], unsigned long long left,                   \
-                        unsigned long long right) {                                       \
+  METAL_FUNC void wgmma(float4 (&sums)[count], unsigned long long a,                   \
+                        unsigned long long b) {                                       \
     asm volatile("wgmma.mma_async.sync.aligned.m64n" #n "k16.f32.f16.f16 {" NAMES_##count \
                  "}, %0, %1, 1, 1, 1, 0, 1;"                                              \
-                 : "+l"(left), "+l"(right), SUMS_##count);                                \
+                 : "+l"(a), "+l"(b), SUMS_##count);                                \
   }
 // clang-format on
 

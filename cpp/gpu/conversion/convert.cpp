@@ -3,6 +3,9 @@
 #include "ops/conversion.h"
 
 namespace mtlconv::gpu {
+
+#include "shaders/conversion/convert.h"
+
 namespace {
 
 using Order = Conversion::Order;
@@ -10,30 +13,30 @@ using Order = Conversion::Order;
 // Images, pixels and slices.
 using Counts = std::array<int64_t, 3>;
 
-// One tensor of a conversion, with the 64-bit steps that the kernels do without.
+// One tensor of a conversion, with the 64-bit strides that the kernels do without.
 struct Side {
   Side(const Conversion& c, Order order, Slice slice, DType dtype)
       : size(size_of(dtype)), padded(order == Order::slices) {
     const int64_t pitch = slice.pitch(c.channels);
-    steps = {c.pixels * pitch, pitch, 4};
-    if (order == Order::nchw) steps = {c.pixels * c.channels, 1, 4 * c.pixels};
-    if (order == Order::slices) steps = {4, 4 * c.batch, 4 * c.batch * c.pixels};
-    lane = order == Order::nchw ? c.pixels : 1;
+    strides = {c.pixels * pitch, pitch, 4};
+    if (order == Order::nchw) strides = {c.pixels * c.channels, 1, 4 * c.pixels};
+    if (order == Order::slices) strides = {4, 4 * c.batch, 4 * c.batch * c.pixels};
+    component = order == Order::nchw ? c.pixels : 1;
     aligned = padded || (order == Order::nhwc && slice.before % 4 == 0 &&
                          (pitch % 4 == 0 || c.batch * c.pixels == 1));
   }
   int64_t byte_offset(const Counts& at) const {
-    return (at[0] * steps[0] + at[1] * steps[1] + at[2] * steps[2]) * size;
+    return (at[0] * strides[0] + at[1] * strides[1] + at[2] * strides[2]) * size;
   }
-  // A step that overflows here belongs to an axis of which the step has only one index.
-  Steps narrowed() const {
-    return {uint(steps[0]), uint(steps[1]), uint(steps[2]), uint(lane), padded, aligned};
+  // A stride that overflows here belongs to an axis of which the step has only one index.
+  Strides narrowed() const {
+    return {uint(strides[0]), uint(strides[1]), uint(strides[2]), uint(component), padded, aligned};
   }
 
   std::size_t size;
   bool padded, aligned;
-  Counts steps;
-  int64_t lane;
+  Counts strides;
+  int64_t component;
 };
 
 class Convert final : public Shader {
@@ -59,10 +62,8 @@ class Convert final : public Shader {
   std::optional<Paths> paths(const Operation& op, const Choice&) const override {
     const auto& c = op.as<Conversion>();
     const auto [from, to] = sides(c);
-    const auto tiles = [&](int64_t count) {
-      return transposes_ ? 2 * (count > TRANSPOSE_TILE) + (count % TRANSPOSE_TILE > 0) : 0;
-    };
-    return Paths{from.aligned, to.aligned, tiles(c.pixels), tiles(c.channels)};
+    const int64_t side = transposes_ ? TRANSPOSE_TILE : 1;
+    return Paths{from.aligned, to.aligned, tiling(c.pixels, side), tiling(c.channels, side)};
   }
 
   Program program(const Operation& op, const Choice&,
@@ -82,7 +83,8 @@ class Convert final : public Shader {
   void cover(Program& program, const Conversion& c, Counts first, Counts counts) const {
     const auto [from, to] = sides(c);
     Counts reach;
-    for (int i = 0; i < 3; ++i) reach[i] = (counts[i] - 1) * std::max(from.steps[i], to.steps[i]);
+    for (int i = 0; i < 3; ++i)
+      reach[i] = (counts[i] - 1) * std::max(from.strides[i], to.strides[i]);
     if (reach[0] + reach[1] + reach[2] < kElementLimit / 2)
       return program.add(step(c, first, counts));
     const auto axis = std::max_element(reach.begin(), reach.end()) - reach.begin();
@@ -107,11 +109,8 @@ class Convert final : public Shader {
     const int64_t tiles = counts[0] * p.pixel_tiles.value * p.slice_tiles.value;
     Step made = streaming_step(pipeline(c),
                                {Binding::input(0) + from.byte_offset(first),
-                                {},
-                                {},
-                                {},
-                                Binding::output() + to.byte_offset(first),
-                                {}},
+
+                                Binding::output() + to.byte_offset(first)},
                                bytes_of(p), tiles, 32. * counts[0] * counts[1] * counts[2]);
     if (transposes_) made.groups = uint(tiles);  // Those tiles take a threadgroup each.
     return made;

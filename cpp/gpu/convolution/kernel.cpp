@@ -1,7 +1,12 @@
 #include "gpu/convolution/kernel.h"
+#include <utility>
+
 #include "base/elements.h"
 
 namespace mtlconv::gpu {
+
+#include "shaders/convolution/finish.h"
+
 namespace {
 
 // 64 is there for pipelines that allow no more than 96.
@@ -23,7 +28,33 @@ double output_count(const Convolution& conv) {
   return 1. * conv.batch * conv.out_height * conv.out_width * conv.filter.out_channels;
 }
 
+// The passes after the kernel see plain NHWC, whatever it made of that.
+FinishParams finish_params(const Convolution& conv, int splits) {
+  FinishParams p = {};
+  p.epilogue = epilogue_params(conv);
+  p.epilogue.aligned = conv.y_alignment() % 4 == 0;
+  p.pixels = uint(conv.batch * conv.out_height * conv.out_width);
+  p.channels = conv.filter.out_channels;
+  p.y_pitch = uint(conv.y_pitch());
+  p.blocks = divisor(ceil_div(p.channels, 4u));
+  p.splits = splits;
+  p.smooth = uint(conv.filter.smooth);
+  return p;
+}
+
 }  // namespace
+
+bool ConvolutionShader::can_run(const Convolution& conv) const {
+  return conv.residual_has_y_pitch() && supports(conv) &&
+         packed_shape(packing(conv), conv.filter).elements() < 2.0 * kElementLimit;
+}
+
+// Partial sums are dense, wherever the result goes.
+Launch ConvolutionShader::first_launch(const Convolution& conv, int threads, int splits) const {
+  Convolution own = conv;
+  if (splits_sums && splits > 1) own.input_slices[1] = own.output_slice = {};
+  return launch(own, threads, splits);
+}
 
 int64_t ConvolutionShader::images_per_step(const Convolution& conv, int threads, int splits) const {
   const int64_t largest = std::max(conv.image_inputs(), conv.image_outputs());
@@ -43,7 +74,7 @@ double ConvolutionShader::seconds(const Convolution& conv, int threads, int spli
   const double elements = 1. * conv.batch * conv.in_height * conv.in_width * filter.in_channels +
                           outputs +
                           double(filter.out_channels) * filter.taps() * filter.group_inputs();
-  const Launch made = launch(conv, threads, splits);
+  const Launch made = first_launch(conv, threads, splits);
   const Grid grid = {double(made.groups), threads, shared_size * 16, elements * size, conv.dtype};
   double total = estimate_seconds(machine, grid, made.work);
   if (splits_sums && splits > 1)
@@ -54,9 +85,8 @@ double ConvolutionShader::seconds(const Convolution& conv, int threads, int spli
 
 void ConvolutionShader::offer(const Operation& op, Choices& choices) const {
   const auto& conv = op.as<Convolution>();
-  if (!conv.is_dense() || !supports(conv)) return;
+  if (!can_run(conv)) return;
   const Packing order = packing(conv);
-  if (packed_shape(order, conv.filter).elements() >= 2.0 * kElementLimit) return;
 
   const auto consider = [&](int threads, int splits) {
     const int64_t images = images_per_step(conv, threads, splits);
@@ -111,38 +141,40 @@ Program ConvolutionShader::program(const Operation& op, const Choice& choice,
     const Binding x = Binding::input(0) + first * conv.image_inputs() * size;
     const Binding y = Binding::output() + first * conv.image_outputs() * size;
     const Binding residual = conv.has_residual ? Binding::input(1) + y.offset : Binding();
-    const std::vector<Binding> bindings = {
-        x, Binding::to(weights.taps), Binding::to(weights.bias), residual, y, partials};
-    Launch made = launch(conv, choice.threads, choice.splits);
-    ConvParams& params = made.params;
-    const PackedShape shape = packed_shape(packing(conv), conv.filter);
-    params.matrix_pitch = uint(shape.pitch);
-    params.matrix_size = uint(shape.rows * shape.pitch);
-    program.add({pipeline(conv), bindings, bytes_of(params), uint(made.groups),
+    const Binding bias = Binding::to(weights.bias);
+    std::vector<Binding> bindings = {x, Binding::to(weights.taps), bias, residual, y};
+    if (splits_sums) bindings.push_back(partials);
+    Launch made = first_launch(conv, choice.threads, choice.splits);
+    program.add({pipeline(conv), std::move(bindings), std::move(made.params), uint(made.groups),
                  uint(choice.threads), choice.seconds * double(conv.batch) / double(whole.batch)});
 
-    const auto finish = [&](std::string pass, int64_t count) {
+    FinishParams p = finish_params(conv, choice.splits);
+    const auto finish = [&](const std::string& pass, std::vector<Binding> buffers) {
+      const int64_t count = int64_t{p.pixels} * p.blocks.value;
       program.add(streaming_step(backend->pipeline("finish", pass + type_of(conv.dtype).suffix),
-                                 bindings, bytes_of(params), count, 32.0 * double(count)));
+                                 std::move(buffers), bytes_of(p), count, 32.0 * double(count)));
     };
-    params.aligned_outputs = params.out_channels % 4 == 0;
-    if (sums_later) {
-      params.positions = params.total_outputs / params.out_channels;
-      params.blocks = divisor(ceil_div(params.out_channels, 4u));
-      finish("sum_splits", int64_t{params.positions} * params.blocks.value);
+    if (sums_later) finish("sum_splits", {partials, bias, residual, y});
+    if (conv.filter.smooth == Smooth::none) continue;
+    if (conv.output_slice.is_dense()) {  // Then a thread's four may span pixels.
+      p.channels *= std::exchange(p.pixels, 1);
+      p.blocks = divisor(ceil_div(p.channels, 4u));
     }
-    if (conv.filter.smooth != Smooth::none) finish("smooth", ceil_div(params.total_outputs, 4u));
+    finish("smooth", {y});
   }
   return program;
 }
 
 std::optional<Paths> ConvolutionShader::paths(const Operation& op, const Choice& choice) const {
   const auto& conv = op.as<Convolution>();
-  if (!supports(conv) || choice.splits > std::max(most_splits(conv), 1)) return {};
+  if (!can_run(conv) || choice.splits > std::max(most_splits(conv), 1)) return {};
   const int64_t images = images_per_step(conv, choice.threads, choice.splits);
   if (images == 0) return {};
-  const Launch made = launch(with_batch(conv, images), choice.threads, choice.splits);
-  return Paths{int(packing(conv)), made.groups > 1, choice.splits > 1};
+  Launch made = first_launch(with_batch(conv, images), choice.threads, choice.splits);
+  // sum_splits takes its parts in eights.
+  made.paths.insert(made.paths.end(), {int(packing(conv)), made.groups > 1, choice.splits > 1,
+                                       splits_sums && choice.splits > 8});
+  return std::move(made.paths);
 }
 
 }  // namespace mtlconv::gpu

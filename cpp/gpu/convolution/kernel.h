@@ -7,10 +7,24 @@
 namespace mtlconv::gpu {
 
 struct Launch {
-  ConvParams params;
+  std::vector<std::byte> params;
   int64_t groups;
   Work work;
+  Paths paths;  // Where its code branches by these parameters, or by its tile.
 };
+
+// Shapes and padding, with tiles of single outputs.
+Conv conv_params(const Convolution& conv, Packing packing);
+EpilogueParams epilogue_params(const Convolution& conv);
+
+// Whether a tile can overhang the image without its coordinates overflowing.
+bool has_headroom(const Convolution& conv);
+
+// The positions q whose uncropped outputs, q * stride and on, are not all cropped away.
+struct PositionRange {
+  int first, count;
+};
+PositionRange transposed_positions(const Axis& axis);
 
 class ConvolutionShader : public Shader {
  public:
@@ -36,9 +50,19 @@ class ConvolutionShader : public Shader {
   int64_t images_per_step(const Convolution& conv, int threads, int splits) const;
 
  protected:
+  template <typename Params>
+  Params params_for(const Convolution& conv) const {
+    Params p = {};
+    p.conv = conv_params(conv, packing(conv));
+    p.epilogue = epilogue_params(conv);
+    return p;
+  }
+
   bool splits_sums = false;  // Whether its parts leave partial sums, for a second pass to add up.
 
  private:
+  bool can_run(const Convolution& conv) const;
+  Launch first_launch(const Convolution& conv, int threads, int splits) const;
   double seconds(const Convolution& conv, int threads, int splits) const;
 };
 
@@ -51,11 +75,17 @@ inline bool has_plain_stride(const Filter& filter, int stride) {
          is_plain(filter.columns, filter.columns.size, stride);
 }
 
-// For the kernels on shaders/depthwise/channels.h, whose variants name a shader type.
-constexpr int lanes_of(std::string_view type) { return type == "float4" ? 4 : 1; }
+// For the kernels whose variants name the shader's type V.
+constexpr int components_of(std::string_view type) { return type == "float4" ? 4 : 1; }
 
-inline bool fits_lanes(const Filter& filter, int lanes) {
-  return lanes == 1 || (filter.group_outputs() == 1 && filter.out_channels % 4 == 0);
+inline bool fits_vectors(const Convolution& conv, int components) {
+  return components == 1 || (conv.filter.group_outputs() == 1 && conv.x_alignment() % 4 == 0 &&
+                             conv.y_alignment() % 4 == 0);
+}
+
+// Whether each group's inputs start and end on a multiple of `count` elements.
+inline bool inputs_come_in(const Convolution& conv, int count) {
+  return conv.filter.group_inputs() % count == 0 && conv.x_alignment() % count == 0;
 }
 
 // How many cache lines a SIMD group's load touches for each one that it could fill, when its
@@ -69,15 +99,14 @@ inline double pixel_spread(const Convolution& conv, int apart) {
 inline double line_bytes(double apart) { return std::clamp(apart, 4.0, 128.0); }
 
 // Threadgroups for one thread on each block of each tile of each image.
-inline int64_t groups_for_tiles(const ConvParams& p, int threads) {
+inline int64_t groups_for_tiles(const Conv& p, int64_t blocks, int threads) {
   const int64_t tiles = int64_t{p.batch} * p.rows.tiles.value * p.columns.tiles.value;
-  return ceil_div<int64_t>(tiles * p.blocks.value, threads);
+  return ceil_div<int64_t>(tiles * blocks, threads);
 }
 
-// Shares each group's output channels out in blocks of `size`.
-inline void set_blocks(ConvParams& p, const Filter& filter, int size) {
-  p.group_blocks = divisor(ceil_div(filter.group_outputs(), size));
-  p.blocks = divisor(int64_t{p.group_blocks.value} * filter.groups);
+// Shares each of `parts` groups of `outputs` channels out in blocks of `size`.
+inline Blocks blocks_of(int64_t parts, int64_t outputs, int64_t size) {
+  return {divisor(parts * ceil_div(outputs, size)), divisor(ceil_div(outputs, size))};
 }
 
 }  // namespace mtlconv::gpu

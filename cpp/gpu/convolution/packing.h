@@ -2,9 +2,12 @@
 // packs it only a few times.
 #pragma once
 
-#include "gpu/convolution/params.h"
+#include "gpu/shader.h"
+#include "ops/convolution.h"
 
 namespace mtlconv::gpu {
+
+#include "shaders/convolution/params.h"
 
 enum class Packing {
   taps,            // [tap][channel]
@@ -33,6 +36,8 @@ PackedShape packed_shape(Packing packing, const Filter& filter);
 
 std::vector<float> pack_taps(Packing packing, const Convolution& conv,
                              const std::vector<float>& taps);
+// The floats that a layer's bias, and then its slopes, take up in their buffer.
+constexpr int64_t channel_pitch(int64_t channels) { return round_up<int64_t>(channels, 4); }
 // The bias, then any slopes, each padded to channel_pitch().
 std::vector<float> pack_bias(Packing packing, const Constants& weights);
 

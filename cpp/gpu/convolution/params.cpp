@@ -1,65 +1,56 @@
-#include "gpu/convolution/params.h"
-
-#include <algorithm>
-#include <limits>
-#include <numeric>
+// The parts of the shaders' parameters that all the convolution families fill alike.
+#include "gpu/convolution/kernel.h"
 
 namespace mtlconv::gpu {
 namespace {
 
-Axis common_axis(const Window& window, int inputs, int outputs, int pad, const Filter& filter) {
-  Axis axis = {};
-  axis.inputs = inputs;
-  axis.outputs = outputs;
-  axis.taps = window.size;
-  axis.stride = window.stride;
-  axis.dilation = window.dilation;
-  axis.pad = pad;
-  const bool edge = filter.padding_mode == PaddingMode::edge;
-  axis.highest = edge ? inputs - 1 : std::numeric_limits<int>::max();
-  axis.lowest = edge ? 0 : -axis.highest;
-  axis.period = divisor(std::max(inputs - (filter.padding_mode == PaddingMode::reflect), 1));
-  axis.tiles = divisor(outputs);
-  axis.step = divisor(filter.transposed ? window.stride : window.dilation);
-  axis.phase_count = divisor(1);
-  const Phases phases(window);
-  axis.tap_step = phases.tap_step;
-  axis.input_step = phases.input_step;
+Axis axis_params(const Window& window, int inputs, int outputs, int pad, PaddingMode mode) {
+  Axis axis = {inputs,
+               outputs,
+               window.size,
+               window.stride,
+               window.dilation,
+               pad,
+               divisor(outputs),
+               -INT32_MAX,
+               INT32_MAX,
+               divisor(std::max(inputs - (mode == PaddingMode::reflect), 1)),
+               mode == PaddingMode::wrap,
+               mode != PaddingMode::reflect};
+  if (mode == PaddingMode::edge) axis.lowest = 0, axis.highest = inputs - 1;
   return axis;
 }
 
 }  // namespace
 
-ConvParams common_params(const Convolution& conv) {
+Conv conv_params(const Convolution& conv, Packing packing) {
   const Filter& filter = conv.filter;
-  ConvParams p = {};
+  const PackedShape weights = packed_shape(packing, filter);
+  Conv p = {};
   p.batch = uint(conv.batch);
-  p.in_channels = filter.in_channels;
-  p.out_channels = filter.out_channels;
+  p.x_pitch = uint(conv.x_pitch());
+  p.y_pitch = uint(conv.y_pitch());
   p.group_inputs = filter.group_inputs();
   p.group_outputs = divisor(filter.group_outputs());
-  p.blocks = p.group_blocks = p.splits = divisor(1);
-  p.rows = common_axis(filter.rows, conv.in_height, conv.out_height, conv.pad_top, filter);
-  p.columns = common_axis(filter.columns, conv.in_width, conv.out_width, conv.pad_left, filter);
-
+  p.weights_pitch = uint(weights.pitch);
+  p.weights_size = uint(weights.rows * weights.pitch);
   p.folds = filter.padding_mode != PaddingMode::zeros;
-
-  p.folds_around = filter.padding_mode == PaddingMode::wrap;
-  p.fold_gap = filter.padding_mode != PaddingMode::reflect;
-
-  p.positions = uint(conv.batch * conv.out_height * conv.out_width);
-  p.total_outputs = uint(conv.batch * conv.image_outputs());
-  p.tap_rows = divisor(filter.group_inputs());
-  p.aligned_inputs = filter.group_inputs() % 4 == 0;
-  p.aligned_outputs = filter.group_outputs() % 4 == 0;
-
-  p.slopes = filter.has_slopes ? uint(channel_pitch(filter.out_channels)) : 0;
-  p.low = filter.low;
-  p.high = filter.high;
-  p.smooth = uint(filter.smooth);
-  p.has_residual = conv.has_residual;
-  p.has_extras = conv.has_residual || filter.has_slopes || filter.high < __builtin_inff();
+  p.aligned_inputs = inputs_come_in(conv, 4);
+  p.rows =
+      axis_params(filter.rows, conv.in_height, conv.out_height, conv.pad_top, filter.padding_mode);
+  p.columns = axis_params(filter.columns, conv.in_width, conv.out_width, conv.pad_left,
+                          filter.padding_mode);
   return p;
+}
+
+EpilogueParams epilogue_params(const Convolution& conv) {
+  const Filter& filter = conv.filter;
+  return {conv.has_residual || filter.has_slopes || filter.high < __builtin_inff(),
+          conv.has_residual,
+          filter.has_slopes ? uint(channel_pitch(filter.out_channels)) : 0,
+          filter.group_outputs() % 4 == 0 && conv.y_alignment() % 4 == 0,
+          filter.low,
+          filter.high};
 }
 
 bool has_headroom(const Convolution& conv) {

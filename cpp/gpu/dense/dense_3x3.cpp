@@ -2,6 +2,9 @@
 #include "gpu/dense/lowering.h"
 
 namespace mtlconv::gpu {
+
+#include "shaders/dense/dense_3x3.h"
+
 namespace {
 
 constexpr int kPixels = 4;
@@ -15,37 +18,41 @@ class Dense3x3 : public ConvolutionShader {
     const Filter& filter = conv.filter;
     return !filter.transposed && lowering_of(conv) &&
            is_plain(filter.rows, 3, filter.rows.stride) && is_plain(filter.columns, 3, stride_) &&
-           (!aligned_ || filter.group_inputs() % 4 == 0) && has_headroom(conv);
+           (!aligned_ || inputs_come_in(conv, 4)) && has_headroom(conv);
   }
 
   Packing packing(const Convolution&) const override { return Packing::side_by_side; }
 
   Launch launch(const Convolution& conv, int threads, int) const override {
-    ConvParams p = common_params(conv);
-    set_blocks(p, conv.filter, 4);
-    p.columns.tiles = divisor(ceil_div(conv.out_width, kPixels));
+    auto p = params_for<Dense3x3Params>(conv);
+    p.blocks = blocks_of(conv.filter.groups, conv.filter.group_outputs(), 4);
+    p.conv.columns.tiles = divisor(ceil_div(conv.out_width, kPixels));
 
     const double vector = 4.0 * double(size_of(conv.dtype)), sums = kPixels;
-    const double steps = 3.0 * ceil_div(p.group_inputs, 4u), span = (kPixels - 1) * stride_ + 3;
+    const double steps = 3.0 * ceil_div(p.conv.group_inputs, 4u),
+                 span = (kPixels - 1) * stride_ + 3;
     const double widening = conv.dtype == DType::float16 ? 4 : 0;
-    const double input_loads = span * (aligned_ ? 1 : std::min<double>(p.group_inputs, 4));
-    const double lanes = p.group_inputs < 4 ? 3 : 4;
+    const double input_loads = span * (aligned_ ? 1 : std::min<double>(p.conv.group_inputs, 4));
+    const double components = p.conv.group_inputs < 4 ? 3 : 4;
     // A SIMD group's threads on one tile read neighbouring inputs and weights.
-    const double sharers = std::min<double>(p.blocks.value, 32);
+    const double sharers = std::min<double>(p.blocks.all.value, 32);
     Work work;
     work.code_instructions =
-        3 * lanes * (4 * sums + 2 + widening) + input_loads * 3 + span * widening + 10;
+        3 * components * (4 * sums + 2 + widening) + input_loads * 3 + span * widening + 10;
     work.instructions =
-        120 + steps * work.code_instructions + sums * (p.aligned_outputs ? 35 : 110);
+        120 + steps * work.code_instructions + sums * (p.epilogue.aligned ? 35 : 110);
     work.near_bytes =
-        steps * (input_loads * 1.8 * line_bytes(p.in_channels * vector * stride_) / sharers +
-                 3 * lanes * std::max(sharers / 32 * vector, 4.0)) +
-        sums * std::max(vector, line_bytes(p.out_channels * vector) / sharers) *
-            (p.aligned_outputs ? 1 : 4);
+        steps * (input_loads * 1.8 * line_bytes(p.conv.x_pitch * vector * stride_) / sharers +
+                 3 * components * std::max(sharers / 32 * vector, 4.0)) +
+        sums * std::max(vector, line_bytes(p.conv.y_pitch * vector) / sharers) *
+            (p.epilogue.aligned ? 1 : 4);
     work.far_bytes = steps * vector * (span / sharers / 2 + 12 * sharers / threads) + sums * vector;
     work.round_trips = 2 + steps * 1.4;
     work.registers = 32 + 4 * sums + 5 * span;
-    return {p, groups_for_tiles(p, threads), work};
+    return {bytes_of(p),
+            groups_for_tiles(p.conv, p.blocks.all.value, threads),
+            work,
+            {tiling(conv.out_width, kPixels)}};
   }
 
  private:

@@ -13,51 +13,49 @@ double merged_overhead(const Window& window, int outputs, int crop) {
   return double(ceil_div<int64_t>(end, window.stride)) / ceil_div(outputs, window.stride);
 }
 
-void lower_forward(Axis& axis) {
-  axis.phases[0] = {axis.taps, -axis.pad};
-  axis.step = divisor(1);
-}
-
-void lower_transposed(Axis& axis, const Window& window, Packing packing) {
+// Makes `axis` that of a forward convolution over positions, for each phase.
+GemmAxis lower_axis(Axis& axis, const Window& window, Packing packing) {
+  GemmAxis lowered = {divisor(1), 0, 0, divisor(1), {{axis.taps, -axis.pad}}};
+  if (packing == Packing::matrices) return lowered;
+  const Phases phases(window);
   if (packing == Packing::merged_phases) {
     const PositionRange positions = transposed_positions(axis);
-    const Phases::Taps taps = Phases(window).at(0);
-    axis.phases[0] = {taps.count, int(taps.input) + positions.first};
+    lowered.phases[0] = {phases.at(0).count, int(phases.at(0).input) + positions.first};
+    lowered.first = positions.first * window.stride - axis.pad;
     axis.tiles = divisor(positions.count);
-    axis.first = positions.first * window.stride - axis.pad;
   } else {
     for (int phase = 0; phase < window.stride; ++phase) {
-      const Phases::Taps taps = Phases(window).at(axis.pad + phase);
-      axis.phases[phase] = {taps.count, int(taps.input)};
+      const Phases::Taps taps = phases.at(axis.pad + phase);
+      lowered.phases[phase] = {taps.count, int(taps.input)};
     }
-    axis.phase_count = divisor(window.stride);
+    lowered.phase_count = divisor(window.stride);
     axis.tiles = divisor(ceil_div(axis.outputs, window.stride));
   }
-  axis.last = axis.first + int(axis.tiles.value - 1) * window.stride;
+  lowered.step = divisor(window.stride);
+  lowered.last = lowered.first + int(axis.tiles.value - 1) * window.stride;
   axis.stride = 1;
-  axis.dilation = axis.input_step;
+  axis.dilation = phases.input_step;
+  return lowered;
 }
 
-double mean_taps(const Axis& axis) {
+double mean_taps(const GemmAxis& axis) {
   double total = 0;
   for (const Phase& phase : axis.phases) total += phase.taps;
   return total / axis.phase_count.value;
 }
 
-bool reads_own_pixel(const Axis& axis) {
-  return axis.phase_count.value == 1 && axis.phases[0].taps == 1 && axis.phases[0].origin == 0 &&
-         axis.stride == 1 && axis.tiles.value == uint(axis.inputs);
-}
-
-}  // namespace
-
-int most_taps(const Axis& axis) {
+int most_taps(const GemmAxis& axis) {
   return std::max_element(axis.phases, axis.phases + MAX_PHASES,
                           [](Phase a, Phase b) { return a.taps < b.taps; })
       ->taps;
 }
 
-int64_t reach_of(const Axis& axis) { return int64_t{most_taps(axis) - 1} * axis.dilation; }
+bool reads_own_pixel(const GemmAxis& lowered, const Axis& axis) {
+  return lowered.phase_count.value == 1 && lowered.phases[0].taps == 1 &&
+         lowered.phases[0].origin == 0 && axis.stride == 1 && axis.tiles.value == uint(axis.inputs);
+}
+
+}  // namespace
 
 std::optional<Packing> lowering_of(const Convolution& conv) {
   const Filter& filter = conv.filter;
@@ -76,31 +74,46 @@ std::optional<Packing> lowering_of(const Convolution& conv) {
   return {};
 }
 
-Lowered lower(const Convolution& conv) {
+Lowered lower(const Convolution& conv, bool units) {
   const Filter& filter = conv.filter;
   const Packing packing = *lowering_of(conv);
-  ConvParams p = common_params(conv);
-  if (filter.transposed) {
-    lower_transposed(p.rows, filter.rows, packing);
-    lower_transposed(p.columns, filter.columns, packing);
-  } else {
-    lower_forward(p.rows);
-    lower_forward(p.columns);
-  }
-  const uint phases = p.rows.step.value * p.columns.step.value;
-  const int64_t parts = packed_shape(packing, filter).count;
-  p.scatters = phases > 1;
-  p.positions = p.batch * p.rows.tiles.value * p.columns.tiles.value;
-  p.matrix_columns = filter.group_outputs() * (packing == Packing::merged_phases ? phases : 1);
-  p.parts = divisor(parts);
-  p.masks_taps = !p.folds && std::max(reach_of(p.rows), reach_of(p.columns)) < MASKED_TAPS;
-  const int widest = most_taps(p.columns);
-  p.tap_columns[0] = divisor(std::max(widest, 1));
-  p.tap_columns[1] = divisor(std::max(widest - 1, 1));
-  const int64_t inputs = p.group_inputs;
-  return {p, parts, mean_taps(p.rows) * mean_taps(p.columns) * double(inputs),
-          most_taps(p.rows) * inputs * widest,
-          reads_own_pixel(p.rows) && reads_own_pixel(p.columns)};
+  Gemm g = {};
+  g.conv = conv_params(conv, units ? in_units(packing) : packing);
+  Axis &rows = g.conv.rows, &columns = g.conv.columns;
+  g.rows = lower_axis(rows, filter.rows, packing);
+  g.columns = lower_axis(columns, filter.columns, packing);
+  const uint phases = g.rows.step.value * g.columns.step.value;
+  g.scatters = phases > 1;
+  g.M = g.conv.batch * rows.tiles.value * columns.tiles.value;
+  g.N = filter.group_outputs() * (packing == Packing::merged_phases ? phases : 1);
+  const int tallest = most_taps(g.rows), widest = most_taps(g.columns);
+  g.tap_columns[0] = divisor(std::max(widest, 1));
+  g.tap_columns[1] = divisor(std::max(widest - 1, 1));
+  const int64_t inputs = filter.group_inputs();
+  return {g,
+          packed_shape(packing, filter).count,
+          {tallest, int64_t{tallest - 1} * rows.dilation},
+          {widest, int64_t{widest - 1} * columns.dilation},
+          mean_taps(g.rows) * mean_taps(g.columns) * double(inputs),
+          tallest * inputs * widest,
+          reads_own_pixel(g.rows, rows) && reads_own_pixel(g.columns, columns)};
+}
+
+Paths Lowered::paths(int block_rows, int block_columns, const Paths& more) const {
+  const auto cuts = [](const GemmAxis& axis, int outputs) {
+    return 2 * (axis.first < 0) + (axis.last + int(axis.step.value) > outputs);
+  };
+  Paths all = {tiling(gemm.M, block_rows), tiling(gemm.N, block_columns),
+               cuts(gemm.rows, gemm.conv.rows.outputs),
+               cuts(gemm.columns, gemm.conv.columns.outputs)};
+  all.insert(all.end(), more.begin(), more.end());
+  return all;
+}
+
+MatrixGrid matrix_grid(const Convolution& conv, const Lowered& lowered, int block_columns,
+                       int splits) {
+  return {divisor(ceil_div<int64_t>(lowered.gemm.N, block_columns)), divisor(lowered.parts),
+          divisor(splits), uint(conv.batch * conv.image_outputs())};
 }
 
 }  // namespace mtlconv::gpu

@@ -1,29 +1,43 @@
-// The host's half of shaders/dense/lowered.h: a dense or transposed problem as matrix products.
+// The host's half of shaders/dense/lowered.h: a dense or transposed convolution as matrix products.
 #pragma once
 
-#include "gpu/convolution/packing.h"
+#include "gpu/convolution/kernel.h"
 
 namespace mtlconv::gpu {
 
-// How the problem's weights become matrices; nothing if it belongs to the depthwise kernels, or
+#include "shaders/dense/gemm_params.h"
+
+// How the weights become matrices; nothing if it belongs to the depthwise kernels, or
 // has more phases than the parameters hold and they cannot be merged.
 std::optional<Packing> lowering_of(const Convolution& conv);
 
 struct Lowered {
-  ConvParams params;
+  Gemm gemm;
   int64_t parts;
+  // Of the largest phase: its taps, and the distance from the first one's input to the last's.
+  struct {
+    int taps;
+    int64_t reach;
+  } down, across;
   // Rows of weights in a part.
   double mean_depth;
   int64_t most_depth;
   // Each position reads its own input pixel, and no other.
   bool pointwise;
+
+  // The paths through gemm.h, and those of a kernel that takes its products in such blocks.
+  Paths paths(int block_rows, int block_columns, const Paths& more) const;
 };
 
-Lowered lower(const Convolution& conv);
+// The weights are packed as lowering_of() says, or `units` of that.
+Lowered lower(const Convolution& conv, bool units = false);
 
-// Of any phase of a lowered axis.
-int most_taps(const Axis& axis);
-// From the first of those taps' inputs to the last.
-int64_t reach_of(const Axis& axis);
+MatrixGrid matrix_grid(const Convolution& conv, const Lowered& lowered, int block_columns,
+                       int splits);
+
+inline int64_t groups_in(const MatrixGrid& grid, int64_t positions, int block_rows) {
+  return ceil_div<int64_t>(positions, block_rows) * grid.column_blocks.value * grid.parts.value *
+         grid.splits.value;
+}
 
 }  // namespace mtlconv::gpu

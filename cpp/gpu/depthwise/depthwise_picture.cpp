@@ -1,6 +1,9 @@
 #include "gpu/convolution/kernel.h"
 
 namespace mtlconv::gpu {
+
+#include "shaders/depthwise/depthwise_picture.h"
+
 namespace {
 
 class DepthwisePicture : public ConvolutionShader {
@@ -18,16 +21,16 @@ class DepthwisePicture : public ConvolutionShader {
            filter.out_channels == channels_ && is_plain(filter.rows, taps_, 1) &&
            is_plain(filter.columns, taps_, 1) && filter.padding_mode == PaddingMode::zeros &&
            conv.pad_left == taps_ / 2 && conv.out_width == conv.in_width &&
-           conv.in_width % 4 == 0 && has_headroom(conv);
+           conv.in_width % 4 == 0 && conv.is_dense() && has_headroom(conv);
   }
 
   Packing packing(const Convolution&) const override { return Packing::picture; }
 
   Launch launch(const Convolution& conv, int threads, int) const override {
-    ConvParams p = common_params(conv);
-    p.rows.tiles = divisor(ceil_div(conv.out_height, rows_));
-    p.columns.tiles = divisor(conv.out_width / 4 * channels_);
-    if (p.slopes) p.slopes = picture_channels(channels_);
+    auto p = params_for<DepthwisePictureParams>(conv);
+    p.conv.rows.tiles = divisor(ceil_div(conv.out_height, rows_));
+    p.conv.columns.tiles = divisor(conv.out_width / 4 * channels_);
+    if (conv.filter.has_slopes) p.epilogue.first_slope = picture_channels(channels_);
 
     const double vector = 4.0 * double(size_of(conv.dtype)), height = rows_ + taps_ - 1;
     const double loads = height * (2 * ceil_div(taps_ / 2 * channels_, 4) + 1);
@@ -39,7 +42,10 @@ class DepthwisePicture : public ConvolutionShader {
     work.far_bytes = (height + rows_) * vector;
     work.round_trips = 2.9 + loads * 0.097;
     work.registers = 64 + 16 * rows_;
-    return {p, groups_for_tiles(p, threads), work};
+    return {bytes_of(p),
+            groups_for_tiles(p.conv, 1, threads),
+            work,
+            {tiling(conv.out_height, rows_), conv.out_width > 8}};
   }
 
  private:

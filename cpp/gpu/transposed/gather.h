@@ -1,11 +1,16 @@
 // What the kernels built on shaders/transposed/gather.h share on the host.
 #pragma once
 
-#include <algorithm>
-
 #include "gpu/convolution/kernel.h"
 
 namespace mtlconv::gpu {
+
+#include "shaders/transposed/params.h"
+
+inline PhaseAxis phase_params(const Window& window) {
+  const Phases phases(window);
+  return {divisor(window.stride), phases.tap_step, phases.input_step};
+}
 
 // Taps that reach an average output of a transposed convolution.
 inline double taps_per_output(const Filter& filter) {
@@ -30,11 +35,23 @@ inline Work gather_work(const Convolution& conv, double taps, double outputs, do
   return work;
 }
 
-// Makes a tile `size` positions long, counting from the first that is not cropped away.
-inline void tile_positions(Axis& axis, int size) {
-  const PositionRange positions = transposed_positions(axis);
-  axis.first = positions.first;
-  axis.tiles = divisor(ceil_div(positions.count, size));
+// Makes a tile so many positions large, counting from the first that is not cropped away.
+inline Origin tile_positions(Conv& p, int rows, int columns) {
+  const PositionRange down = transposed_positions(p.rows), across = transposed_positions(p.columns);
+  p.rows.tiles = divisor(ceil_div(down.count, rows));
+  p.columns.tiles = divisor(ceil_div(across.count, columns));
+  return {down.first, across.first};
+}
+
+// The paths of such tiles: how they cover the positions, and whether a crop splits one.
+inline Paths position_paths(const Conv& p, int rows, int columns) {
+  Paths paths;
+  for (const auto& [axis, size] : {std::pair(p.rows, rows), std::pair(p.columns, columns)}) {
+    paths.insert(paths.end(),
+                 {tiling(transposed_positions(axis).count, size), axis.pad % axis.stride > 0,
+                  (axis.pad + axis.outputs) % axis.stride > 0});
+  }
+  return paths;
 }
 
 }  // namespace mtlconv::gpu

@@ -1,6 +1,9 @@
 #include "gpu/transposed/gather.h"
 
 namespace mtlconv::gpu {
+
+#include "shaders/transposed/transposed_3x3.h"
+
 namespace {
 
 class Transposed3x3 : public ConvolutionShader {
@@ -19,14 +22,16 @@ class Transposed3x3 : public ConvolutionShader {
   Packing packing(const Convolution&) const override { return Packing::matrices; }
 
   Launch launch(const Convolution& conv, int threads, int) const override {
-    ConvParams p = common_params(conv);
-    set_blocks(p, conv.filter, 4);
-    tile_positions(p.rows, 1);
-    tile_positions(p.columns, 1);
-    const int64_t tiles = conv.batch * p.rows.tiles.value * p.columns.tiles.value;
-    const int64_t groups =
-        staged_ ? ceil_div<int64_t>(tiles, threads) * p.blocks.value : groups_for_tiles(p, threads);
-    return {p, groups, gather_work(conv, 9, 4, staged_ ? 1 : p.group_blocks.value)};
+    auto p = params_for<Transposed3x3Params>(conv);
+    p.blocks = blocks_of(conv.filter.groups, conv.filter.group_outputs(), 4);
+    p.first = tile_positions(p.conv, 1, 1);
+    Paths paths = position_paths(p.conv, 1, 1);
+    paths.push_back(staged_ && p.conv.group_inputs > TRANSPOSED_3X3_STAGED_INPUTS);
+    const int64_t tiles = conv.batch * p.conv.rows.tiles.value * p.conv.columns.tiles.value;
+    const int64_t groups = staged_ ? ceil_div<int64_t>(tiles, threads) * p.blocks.all.value
+                                   : groups_for_tiles(p.conv, p.blocks.all.value, threads);
+    return {bytes_of(p), groups, gather_work(conv, 9, 4, staged_ ? 1 : p.blocks.in_group.value),
+            paths};
   }
 
  private:

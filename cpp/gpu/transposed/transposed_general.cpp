@@ -1,6 +1,9 @@
 #include "gpu/transposed/gather.h"
 
 namespace mtlconv::gpu {
+
+#include "shaders/transposed/transposed_general.h"
+
 namespace {
 
 class TransposedGeneral : public ConvolutionShader {
@@ -16,11 +19,13 @@ class TransposedGeneral : public ConvolutionShader {
   Packing packing(const Convolution&) const override { return Packing::matrices; }
 
   Launch launch(const Convolution& conv, int threads, int) const override {
-    ConvParams p = common_params(conv);
-    set_blocks(p, conv.filter, 4);
-    Work work = gather_work(conv, taps_per_output(conv.filter), 1, p.group_blocks.value);
+    auto p = params_for<TransposedGeneralParams>(conv);
+    p.blocks = blocks_of(conv.filter.groups, conv.filter.group_outputs(), 4);
+    p.rows = phase_params(conv.filter.rows);
+    p.columns = phase_params(conv.filter.columns);
+    Work work = gather_work(conv, taps_per_output(conv.filter), 1, p.blocks.in_group.value);
     if (stride_ == 0) work.instructions += 20;
-    return {p, groups_for_tiles(p, threads), work};
+    return {bytes_of(p), groups_for_tiles(p.conv, p.blocks.all.value, threads), work, {}};
   }
 
  private:

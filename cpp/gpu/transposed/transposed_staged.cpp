@@ -1,6 +1,9 @@
 #include "gpu/transposed/gather.h"
 
 namespace mtlconv::gpu {
+
+#include "shaders/transposed/transposed_staged.h"
+
 namespace {
 
 class TransposedStaged : public ConvolutionShader {
@@ -21,19 +24,24 @@ class TransposedStaged : public ConvolutionShader {
 
   Launch launch(const Convolution& conv, int, int) const override {
     const Filter& filter = conv.filter;
-    ConvParams p = common_params(conv);
-    set_blocks(p, filter, 4);
-    p.rows.tiles = divisor(ceil_div(conv.out_height, side_));
-    p.columns.tiles = divisor(ceil_div(conv.out_width, side_));
-    p.rows.patch = patch(filter.rows);
-    p.columns.patch = patch(filter.columns);
+    auto p = params_for<TransposedStagedParams>(conv);
+    p.blocks = blocks_of(filter.groups, filter.group_outputs(), 4);
+    p.rows = phase_params(conv.filter.rows);
+    p.columns = phase_params(conv.filter.columns);
+    p.conv.rows.tiles = divisor(ceil_div(conv.out_height, side_));
+    p.conv.columns.tiles = divisor(ceil_div(conv.out_width, side_));
+    p.patch_rows = patch(filter.rows);
+    p.patch_columns = patch(filter.columns);
 
     Work work = gather_work(conv, taps_per_output(filter), 1, 8);
     const double rounds = ceil_div(filter.group_inputs(), 4 * TRANSPOSED_STAGED_SLICES);
     work.instructions += rounds * (80 + 25 * taps_per_output(filter));
     work.near_bytes += 128;
     work.round_trips += rounds;
-    return {p, groups_for_tiles(p, 1), work};
+    return {bytes_of(p),
+            groups_for_tiles(p.conv, p.blocks.all.value, 1),
+            work,
+            {tiling(conv.out_height, side_), tiling(conv.out_width, side_), rounds > 1}};
   }
 
  private:

@@ -1,6 +1,9 @@
 #include "gpu/transposed/gather.h"
 
 namespace mtlconv::gpu {
+
+#include "shaders/transposed/transposed_thin.h"
+
 namespace {
 
 class TransposedThin : public ConvolutionShader {
@@ -14,15 +17,14 @@ class TransposedThin : public ConvolutionShader {
   bool supports(const Convolution& conv) const override {
     const Filter& filter = conv.filter;
     return filter.transposed && filter.groups == 1 && filter.out_channels == outputs_ &&
-           has_plain_stride(filter, stride_) && has_headroom(conv);
+           has_plain_stride(filter, stride_) && conv.output_slice.is_dense() && has_headroom(conv);
   }
 
   Packing packing(const Convolution&) const override { return Packing::thin; }
 
   Launch launch(const Convolution& conv, int threads, int) const override {
-    ConvParams p = common_params(conv);
-    tile_positions(p.rows, rows_);
-    tile_positions(p.columns, 1);
+    auto p = params_for<TransposedThinParams>(conv);
+    p.first = tile_positions(p.conv, rows_, 1);
 
     const double size = double(size_of(conv.dtype)), run = stride_ * stride_ * outputs_;
     const double steps = double(packed_shape(Packing::thin, conv.filter).rows) / 4;
@@ -31,12 +33,13 @@ class TransposedThin : public ConvolutionShader {
     Work work;
     work.code_instructions = 15 + rows_ * (8 + widening) + run * (rows_ * 4 + 2 + widening);
     work.instructions = 80 + steps * work.code_instructions + rows_ * run * 18;
-    work.near_bytes = steps * (rows_ * pixel_bytes * (p.aligned_inputs ? 1 : 4) + run * 4) +
+    work.near_bytes = steps * (rows_ * pixel_bytes * (p.conv.aligned_inputs ? 1 : 4) + run * 4) +
                       rows_ * run * stride_ * outputs_ * size;
     work.far_bytes = rows_ * (2 * conv.filter.in_channels + run) * size;
     work.round_trips = 2 + steps * 0.28;
     work.registers = 32 + rows_ * (run + 4);
-    return {p, groups_for_tiles(p, threads), work};
+    return {bytes_of(p), groups_for_tiles(p.conv, 1, threads), work,
+            position_paths(p.conv, rows_, 1)};
   }
 
  private:

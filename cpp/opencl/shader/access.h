@@ -41,11 +41,11 @@ struct Sink {
   __global T* data;
 };
 
-struct Staging {
+struct Shared {
   __local float4* slots;
 };
 
-#include "buffers.h"
+#include "position.h"
 
 METAL_FUNC void await_inputs() {}
 
@@ -120,8 +120,6 @@ METAL_FUNC void write4(Sink<half> sink, uint offset, float4 value) {
   vstorea_half4(value, 0, sink.data + offset);
 }
 
-METAL_FUNC float4 read_slot(Staging staging, uint slot) { return staging.slots[slot]; }
+METAL_FUNC float4 read_slot(Shared shared, uint slot) { return shared.slots[slot]; }
 
-METAL_FUNC void write_slot(Staging staging, uint slot, float4 value) {
-  staging.slots[slot] = value;
-}
+METAL_FUNC void write_slot(Shared shared, uint slot, float4 value) { shared.slots[slot] = value; }

@@ -5,7 +5,7 @@
 
 // A buffer is bound whole, so where each tensor starts in it is an argument of its own, in bytes.
 struct Offsets {
-  ulong x, weights, channels, residual, y, scratch;
+  ulong bytes[6];
 };
 
 template <typename T>
@@ -13,31 +13,24 @@ METAL_FUNC __global T* offset_by(__global T* buffer, ulong bytes) {
   return (__global T*)((__global char*)buffer + bytes);
 }
 
-#define KERNEL_HEAD(name, In, Out, Params)                                         \
-  __kernel void name(__global const In* x, __global const In* weights,             \
-                     __global const float* channels, __global const Out* residual, \
-                     __global Out* y, __global float* scratch, const Params p,     \
+#define READ_BUFFER(index, T, name) __global const T *name,
+#define WRITE_BUFFER(index, T, name) __global T *name,
+#define SOURCE(index, T, name) Source<T>{offset_by(name, offsets.bytes[index])},
+#define SINK(index, T, name) Sink<T>{offset_by(name, offsets.bytes[index])},
+#define POSITION \
+  Position { p.first_group + uint(get_group_id(0)), uint(get_local_id(0)), uint(get_local_size(0)) }
+
+#define KERNEL_HEAD(name, BUFFERS, In, Out, Params)                              \
+  __kernel void name(BUFFERS(READ_BUFFER, WRITE_BUFFER, In, Out) const Params p, \
                      const Offsets offsets)
 
-#define KERNEL_ARGUMENTS(In, Out)                                                    \
-  const Buffers<In, Out> buffers = {{offset_by(x, offsets.x)},                       \
-                                    {offset_by(weights, offsets.weights)},           \
-                                    {offset_by(channels, offsets.channels)},         \
-                                    {offset_by(residual, offsets.residual)},         \
-                                    {offset_by(y, offsets.y)},                       \
-                                    {offset_by(scratch, offsets.scratch)}};          \
-  const Position at = {p.first_group + uint(get_group_id(0)), uint(get_local_id(0)), \
-                       uint(get_local_size(0))};
-
-#define KERNEL(name, In, Out, Params, THREADS, ...) \
-  KERNEL_HEAD(name, In, Out, Params) {              \
-    KERNEL_ARGUMENTS(In, Out)                       \
-    __VA_ARGS__(buffers, p, at);                    \
+#define KERNEL(name, BUFFERS, In, Out, Params, THREADS, ...) \
+  KERNEL_HEAD(name, BUFFERS, In, Out, Params) {              \
+    __VA_ARGS__(BUFFERS(SOURCE, SINK, In, Out) p, POSITION); \
   }
 
-#define STAGING_KERNEL(name, In, Out, Params, THREADS, SLOTS, ...) \
-  KERNEL_HEAD(name, In, Out, Params) {                             \
-    __local float4 slots[SLOTS];                                   \
-    KERNEL_ARGUMENTS(In, Out)                                      \
-    __VA_ARGS__(buffers, p, at, Staging{slots});                   \
+#define SHARED_KERNEL(name, BUFFERS, In, Out, Params, THREADS, SLOTS, ...)  \
+  KERNEL_HEAD(name, BUFFERS, In, Out, Params) {                             \
+    __local float4 slots[SLOTS];                                            \
+    __VA_ARGS__(BUFFERS(SOURCE, SINK, In, Out) p, POSITION, Shared{slots}); \
   }

@@ -16,27 +16,23 @@ struct Source {
   uint first;
 };
 
-// Of single elements, since writing one lane of a vector may race with a write to another.
+// Of single elements, since writing one component of a vector may race with a write to another.
 template <typename T>
 struct Sink {
   RWStructuredBuffer<T> elements;
 };
 
-struct Staging {};
+struct Shared {};
 
 // WGSL allows a barrier only under conditions that it can prove equal for the whole workgroup, and
-// it judges a struct as a whole. So the lane is kept outside the Position.
-#define Position UnusedPosition
-#include "buffers.h"
-#undef Position
-
-static uint own_lane;
+// it judges a struct as a whole. So the thread's index is kept outside the Position.
+static uint own_tid;
 
 // clang-format off
 struct Position {
   uint group;
-  uint size;
-  property uint lane { get { return own_lane; } }
+  uint threads;
+  property uint tid { get { return own_tid; } }
 };
 // clang-format on
 
@@ -80,10 +76,10 @@ METAL_FUNC void write(Sink<T> sink, uint offset, float value) {
 
 template <typename T>
 METAL_FUNC void write4(Sink<T> sink, uint offset, float4 value) {
-  UNROLL for (uint lane = 0; lane < 4; ++lane) write(sink, offset + lane, value[lane]);
+  UNROLL for (uint i = 0; i < 4; ++i) write(sink, offset + i, value[i]);
 }
 
 // Only a global can be shared, so entry.h declares `slots`.
-METAL_FUNC float4 read_slot(Staging staging, uint slot) { return slots[slot]; }
+METAL_FUNC float4 read_slot(Shared shared, uint slot) { return slots[slot]; }
 
-METAL_FUNC void write_slot(Staging staging, uint slot, float4 value) { slots[slot] = value; }
+METAL_FUNC void write_slot(Shared shared, uint slot, float4 value) { slots[slot] = value; }

@@ -4,13 +4,21 @@
 #pragma once
 
 #include "access.h"
-#include "convolution/params.h"
+#include "dense/dense_direct.h"
 
-#define STAGING_KERNEL(name, In, Out, Params, THREADS, SLOTS, ...)        \
-  static const int name##_slots = SLOTS;                                  \
-  METAL_FUNC void name(Buffers<In, Out> buffers, Params p, Position at) { \
-    const Staging staging = {};                                           \
-    __VA_ARGS__(buffers, p, at, staging);                                 \
+#define READ_BUFFER(index, T, name) \
+  [[vk::binding(index)]] StructuredBuffer<vector<T, 4> > name##_data;
+#define WRITE_BUFFER(index, T, name) [[vk::binding(index)]] RWStructuredBuffer<T> name##_data;
+#define SOURCE(index, T, name) const Source<T> name = {name##_data, 0};
+#define SINK(index, T, name) const Sink<T> name = {name##_data};
+#define HANDLE(index, T, name) name,
+
+#define SHARED_KERNEL(name, BUFFERS, In, Out, Params, THREADS, SLOTS, ...) \
+  static const int name##_slots = SLOTS;                                   \
+  METAL_FUNC void name(Params p, Position at) {                            \
+    const Shared shared = {};                                              \
+    BUFFERS(SOURCE, SINK, STORAGE, STORAGE)                                \
+    __VA_ARGS__(BUFFERS(HANDLE, HANDLE, In, Out) p, at, shared);           \
   }
 
 #define PASTE(name, suffix) name##suffix
@@ -18,24 +26,17 @@
 groupshared float4 slots[SLOTS_OF(ENTRY)];
 
 // clang-format off
-[[vk::binding(0)]] StructuredBuffer<vector<STORAGE, 4> > x;
-[[vk::binding(1)]] StructuredBuffer<vector<STORAGE, 4> > weights;
-[[vk::binding(2)]] StructuredBuffer<float4> channels;
-[[vk::binding(3)]] StructuredBuffer<vector<STORAGE, 4> > residual;
-[[vk::binding(4)]] RWStructuredBuffer<STORAGE> y;
-[[vk::binding(5)]] RWStructuredBuffer<float> scratch;
-// As plain words, since a uniform block of ConvParams would pad the host's layout.
-struct Words { uint4 fours[(sizeof(ConvParams) + 15) / 16]; };
+CONV_BUFFERS(READ_BUFFER, WRITE_BUFFER, STORAGE, STORAGE)
+// As plain words, since a uniform block of DirectParams would pad the host's layout.
+struct Words { uint4 fours[(sizeof(DirectParams) + 15) / 16]; };
 [[vk::binding(6)]] ConstantBuffer<Words> params;
 
 [shader("compute")]
 [numthreads(GROUP_SIZE, 1, 1)]
-void main(uint3 group : SV_GroupID, uint lane : SV_GroupIndex) {
-  const Buffers<STORAGE, STORAGE> buffers =
-      {{x, 0}, {weights, 0}, {channels, 0}, {residual, 0}, {y}, {scratch}};
-  const ConvParams p = reinterpret<ConvParams, Words>(params);
+void main(uint3 group : SV_GroupID, uint tid : SV_GroupIndex) {
+  const DirectParams p = reinterpret<DirectParams, Words>(params);
   const Position at = {p.first_group + group.x, GROUP_SIZE};
-  own_lane = lane;
-  ENTRY(buffers, p, at);
+  own_tid = tid;
+  ENTRY(p, at);
 }
 // clang-format on

@@ -3,37 +3,38 @@
 
 #include "access.h"
 
-METAL_FUNC Staging advance(Staging staging, uint slots) { return {staging.slots + slots}; }
+METAL_FUNC Shared advance(Shared shared, uint slots) { return {shared.slots + slots}; }
 
-METAL_FUNC float read_staged(Staging staging, uint element) {
-  return reinterpret_cast<const float*>(staging.slots)[element];
+METAL_FUNC float read_float(Shared shared, uint element) {
+  return reinterpret_cast<const float*>(shared.slots)[element];
 }
 
-METAL_FUNC uint4 read_words(Staging staging, uint slot) {
-  return reinterpret_cast<const uint4*>(staging.slots)[slot];
+METAL_FUNC uint4 read_words(Shared shared, uint slot) {
+  return reinterpret_cast<const uint4*>(shared.slots)[slot];
 }
 
-METAL_FUNC void write_words(Staging staging, uint slot, uint4 words) {
-  reinterpret_cast<uint4*>(staging.slots)[slot] = words;
+METAL_FUNC void write_words(Shared shared, uint slot, uint4 words) {
+  reinterpret_cast<uint4*>(shared.slots)[slot] = words;
 }
 
-METAL_FUNC uint read_word(Staging staging, uint word) {
-  return reinterpret_cast<const uint*>(staging.slots)[word];
+METAL_FUNC uint read_word(Shared shared, uint word) {
+  return reinterpret_cast<const uint*>(shared.slots)[word];
 }
 
-METAL_FUNC void write_word(Staging staging, uint word, uint value) {
-  reinterpret_cast<uint*>(staging.slots)[word] = value;
+METAL_FUNC void write_word(Shared shared, uint word, uint value) {
+  reinterpret_cast<uint*>(shared.slots)[word] = value;
 }
 
-METAL_FUNC uint shared_address(Staging staging, uint slot) {
-  return uint(__cvta_generic_to_shared(staging.slots)) + slot * 16;
+METAL_FUNC uint shared_address(Shared shared, uint slot) {
+  return uint(__cvta_generic_to_shared(shared.slots)) + slot * 16;
 }
 
-// A shuffle that moves nothing, which the assembler cannot see through.
+// Keeps a value in a register, where it would be worked out again in every step. It is a shuffle
+// that moves nothing, which the assembler cannot see through.
 METAL_FUNC uint pinned(uint value) { return __shfl_xor_sync(~0u, value, 0); }
 
-METAL_FUNC Staging pinned(Staging staging) {
-  const uint address = __shfl_sync(~0u, shared_address(staging, 0), 0);
+METAL_FUNC Shared pinned(Shared shared) {
+  const uint address = __shfl_sync(~0u, shared_address(shared, 0), 0);
   return {static_cast<float4*>(__cvta_shared_to_generic(address))};
 }
 
@@ -46,15 +47,15 @@ METAL_FUNC uint swizzled(uint row, uint chunk) {
          (chunk ^ row / (8 / WIDTH)) % WIDTH;
 }
 
-template <typename T, int DEPTH>
-METAL_FUNC uint left_slot(uint row, uint chunk) {
-  return swizzled<DEPTH * sizeof(T) / 16>(row, chunk);
+template <typename T, int BK>
+METAL_FUNC uint a_slot(uint row, uint chunk) {
+  return swizzled<BK * sizeof(T) / 16>(row, chunk);
 }
 
-// The float32 tile reads its right operand along rows, which needs no permutation.
-template <typename T, int WIDTH>
-METAL_FUNC uint right_slot(uint row, uint chunk) {
-  return sizeof(T) == 4 ? row * (WIDTH / 4) + chunk : swizzled<WIDTH / 8>(row, chunk);
+// The float32 tile reads B along rows, which needs no permutation.
+template <typename T, int BN>
+METAL_FUNC uint b_slot(uint row, uint chunk) {
+  return sizeof(T) == 4 ? row * (BN / 4) + chunk : swizzled<BN / 8>(row, chunk);
 }
 
 // A copy that is not wanted does not read its source, and fills its destination with zeros.
@@ -66,8 +67,8 @@ METAL_FUNC uint right_slot(uint row, uint chunk) {
 // Going past the first-level cache leaves its bandwidth to shared memory. Fetching 256 bytes into
 // the second level has the next steps' inputs ready there.
 template <bool REREAD, typename T>
-METAL_FUNC void stage_slot(Staging staging, uint slot, Source<T> source, uint offset, bool wanted) {
-  const uint destination = shared_address(staging, slot);
+METAL_FUNC void copy_slot(Shared shared, uint slot, Source<T> source, uint offset, bool wanted) {
+  const uint destination = shared_address(shared, slot);
   if constexpr (REREAD) {
     COPY_ASYNC("ca.shared.global.L2::256B", 16, destination, source.data + offset, wanted);
   } else {
@@ -104,13 +105,13 @@ METAL_FUNC Fetched<half> fetch(bool wanted, Source<half> source, uint offset) {
 }
 
 template <typename T>
-METAL_FUNC void stage_element(Staging staging, uint element, Fetched<T> fetched) {
-  COPY_ASYNC("ca.shared.global", 4, shared_address(staging, 0) + element * 4, fetched.address,
+METAL_FUNC void write_element(Shared shared, uint element, Fetched<T> fetched) {
+  COPY_ASYNC("ca.shared.global", 4, shared_address(shared, 0) + element * 4, fetched.address,
              fetched.wanted);
 }
 
-METAL_FUNC void stage_element(Staging staging, uint element, Fetched<half> fetched) {
-  asm volatile("st.shared.b16 [%0], %1;" ::"r"(shared_address(staging, 0) + element * 2),
+METAL_FUNC void write_element(Shared shared, uint element, Fetched<half> fetched) {
+  asm volatile("st.shared.b16 [%0], %1;" ::"r"(shared_address(shared, 0) + element * 2),
                "h"(fetched.bits));
 }
 
@@ -139,5 +140,3 @@ METAL_FUNC void write_if(bool wanted, Sink<half> sink, uint offset, float4 value
   STORE_IF(wanted, sink.data + offset, "v2.b32 [%1], {%2, %3}",
            "r"(reinterpret_cast<const uint&>(low)), "r"(reinterpret_cast<const uint&>(high)));
 }
-
-METAL_FUNC void end_stage() { asm volatile("cp.async.commit_group;"); }

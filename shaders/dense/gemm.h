@@ -1,0 +1,110 @@
+// Dense and transposed convolution as matrix products, without building any matrix of inputs.
+//
+// A product's rows are positions, each with a window on the input; its columns are outputs. A
+// forward convolution has one product for each group. A transposed one has one for each group and
+// phase (the outputs whose coordinates are equal modulo the stride), with that phase's own taps.
+// Where all phases have the same window they are merged, as further columns of one product.
+#pragma once
+
+#include "convolution/epilogue.h"
+#include "dense/gemm_params.h"
+
+// One of those products.
+struct Part {
+  uint group;
+  int row_phase;
+  int column_phase;
+};
+
+METAL_FUNC Part part_at(uint number, CONSTANT(Gemm) gemm) {
+  const Division across = divide(number, gemm.columns.phase_count);
+  const Division down = divide(across.quotient, gemm.rows.phase_count);
+  const Part part = {down.quotient, int(down.remainder), int(across.remainder)};
+  return part;
+}
+
+// Which of Gemm::tap_columns a part with that many has.
+METAL_FUNC uint is_narrow(uint tap_columns, CONSTANT(Gemm) gemm) {
+  return tap_columns != gemm.tap_columns[0].value ? 1 : 0;
+}
+
+// Where a position's window starts. Positions past the end take the last one's.
+METAL_FUNC Pixel window_at(uint position, Part part, CONSTANT(Gemm) gemm) {
+  Pixel corner = tile_at(min(position, gemm.M - 1), gemm.conv);
+  corner.row = corner.row * gemm.conv.rows.stride + gemm.rows.phases[part.row_phase].origin;
+  corner.column =
+      corner.column * gemm.conv.columns.stride + gemm.columns.phases[part.column_phase].origin;
+  return corner;
+}
+
+// An element of a product goes to the sum of its row's offset and its column's, unless they share
+// one of `cuts`: at the image's four edges, some of a position's merged phases are no outputs.
+struct Spot {
+  uint offset;
+  uint cuts;
+  uint channel;
+};
+
+#define CUT_TOP 1u
+#define CUT_BOTTOM 2u
+#define CUT_LEFT 4u
+#define CUT_RIGHT 8u
+#define CUT_ALWAYS 16u  // Every column has this one.
+
+METAL_FUNC Spot spot_of(Pixel at, bool exists, Part part, CONSTANT(Gemm) gemm) {
+  const int row = at.row * int(gemm.rows.step.value) + gemm.rows.first + part.row_phase;
+  const int column =
+      at.column * int(gemm.columns.step.value) + gemm.columns.first + part.column_phase;
+  const uint cuts = (row < 0 ? CUT_TOP : 0) | (row >= gemm.rows.last ? CUT_BOTTOM : 0) |
+                    (column < 0 ? CUT_LEFT : 0) | (column >= gemm.columns.last ? CUT_RIGHT : 0);
+  const bool within = exists && row < gemm.conv.rows.outputs && column < gemm.conv.columns.outputs;
+  const Spot spot = {output_offset(gemm.conv, at.image, row, column), within ? cuts : CUT_ALWAYS,
+                     0};
+  return spot;
+}
+
+METAL_FUNC Spot position_spot(uint position, Part part, CONSTANT(Gemm) gemm) {
+  if (gemm.scatters != 0)
+    return spot_of(tile_at(position, gemm.conv), position < gemm.M, part, gemm);
+  const Spot spot = {position * gemm.conv.y_pitch, position < gemm.M ? 0 : CUT_ALWAYS, 0};
+  return spot;
+}
+
+// For a column below Gemm::N.
+METAL_FUNC Spot column_spot(uint column, Part part, CONSTANT(Gemm) gemm) {
+  Spot spot = {0, CUT_ALWAYS, column};
+  if (gemm.scatters != 0) {
+    const Division channel = divide(column, gemm.conv.group_outputs);
+    const Division merged = divide(channel.quotient, gemm.columns.step);
+    const int down = int(merged.quotient), across = int(merged.remainder);
+    spot.offset = output_offset(gemm.conv, 0, down, across);
+    spot.cuts |= (gemm.rows.first + down < 0 ? CUT_TOP : 0) |
+                 (gemm.rows.last + down >= gemm.conv.rows.outputs ? CUT_BOTTOM : 0) |
+                 (gemm.columns.first + across < 0 ? CUT_LEFT : 0) |
+                 (gemm.columns.last + across >= gemm.conv.columns.outputs ? CUT_RIGHT : 0);
+    spot.channel = channel.remainder;
+  }
+  spot.channel += part.group * gemm.conv.group_outputs.value;
+  spot.offset += spot.channel;
+  return spot;
+}
+
+// The sums that one threadgroup of a kernel on the matrix tile makes.
+struct Block {
+  uint first_position;
+  uint first_column;
+  uint product;
+  uint split;
+  Part part;
+};
+
+// Threadgroups that read the same inputs are neighbours, so that they meet in the cache.
+template <int BM, int BN>
+METAL_FUNC Block block_at(uint group, CONSTANT(MatrixGrid) grid, CONSTANT(Gemm) gemm) {
+  const Division across = divide(group, grid.column_blocks);
+  const Division product = divide(across.quotient, grid.parts);
+  const Division split = divide(product.quotient, grid.splits);
+  const Block block = {split.quotient * uint(BM), across.remainder * uint(BN), product.remainder,
+                       split.remainder, part_at(product.remainder, gemm)};
+  return block;
+}

@@ -1,0 +1,45 @@
+// The parameters of a convolution as matrix products: see gemm.h.
+#pragma once
+
+#include "convolution/params.h"
+
+#define MAX_PHASES 8
+
+// The window of one phase: position q reads q * stride + origin + tap * dilation.
+struct Phase {
+  int taps;
+  int origin;
+};
+
+struct GemmAxis {
+  Divisor step;  // In the output, from one position to the next.
+  int first;     // Where the first position lands in the output, and the last.
+  int last;
+  Divisor phase_count;
+  Phase phases[MAX_PHASES];
+};
+
+struct Gemm {
+  Conv conv;
+  GemmAxis rows;
+  GemmAxis columns;
+  uint M;  // Positions, over the whole batch.
+  uint N;
+  Divisor tap_columns[2];  // The two widths that a phase's window can have, the larger first.
+  uint scatters;           // Whether outputs are placed by phase.
+};
+
+// How the kernels on the matrix tile share the products out among threadgroups.
+struct MatrixGrid {
+  Divisor column_blocks;
+  Divisor parts;
+  Divisor splits;  // Of the reduction. Several leave partial sums, each a dense result.
+  uint split_size;
+};
+
+#define MATRIX_BUFFERS(READ, WRITE, In, Out) \
+  CONV_BUFFERS(READ, WRITE, In, Out) WRITE(5, float, partials)
+
+#define MATRIX_BAND_COLUMNS(columns, groups) \
+  ((columns) <= 80 ? (columns) : (columns) / ((groups) > 4 ? 4 : 2))
+#define MATRIX_BAND_PITCH(columns) (((columns) + 15) / 16 * 4 + 2)

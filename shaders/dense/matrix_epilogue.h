@@ -1,0 +1,100 @@
+// How the sums of the kernels on the matrix tile reach device memory. `Params` is either family's.
+#pragma once
+
+#include "dense/gemm.h"
+#include "tile.h"
+#include "vectors.h"
+
+// The first argument only selects the overload.
+METAL_FUNC float read_like(float, Shared shared, uint slot, uint index) {
+  return read_float(shared, slot * 4 + index);
+}
+
+METAL_FUNC float4 read_like(float4, Shared shared, uint slot, uint index) {
+  return read_slot(shared, slot + index);
+}
+
+// Stores COUNT rows of a band, APART apart, at the `index`th vector V.
+template <int WIDTH, uint COUNT, uint APART, typename T, typename V>
+METAL_FUNC void store_rows(Epilogue<T> e, Sink<float> partials, CONSTANT(MatrixGrid) grid,
+                           Shared band, uint split, uint row, uint index, Spot column, V bias) {
+  uint offsets[COUNT];
+  bool wanted[COUNT];
+  V sums[COUNT];
+  UNROLL for (uint i = 0; i < COUNT; ++i) {
+    const uint slot = (row + i * APART) * MATRIX_BAND_PITCH(WIDTH);
+    const uint4 spot = read_words(band, slot + WIDTH / 4);
+    offsets[i] = spot.x + column.offset;
+    wanted[i] = (spot.y & column.cuts) == 0;
+    sums[i] = read_like(bias, band, slot, index) + bias;
+  }
+  if (grid.splits.value > 1) {
+    UNROLL for (uint i = 0; i < COUNT; ++i) {
+      write_if(wanted[i], partials, split * grid.split_size + offsets[i], sums[i]);
+    }
+    return;
+  }
+  if (e.p.has_extras != 0) {
+    UNROLL for (uint i = 0; i < COUNT; ++i) {
+      if (wanted[i]) sums[i] = with_extras(e, offsets[i], column.channel, sums[i]);
+    }
+  }
+  UNROLL for (uint i = 0; i < COUNT; ++i) {
+    write_if(wanted[i], e.y, offsets[i], raised(sums[i], e.p.low));
+  }
+}
+
+// Stores a band: 16 rows of WIDTH sums, each followed by its position's spot. They are finished,
+// or the partial sums of a split. Neighbouring lanes take neighbouring columns, in vectors V, and
+// several rows where few columns are left.
+template <typename V, int WIDTH, typename T, typename Params>
+METAL_FUNC void store_band(Epilogue<T> e, Sink<float> partials, CONSTANT(Params) p, Shared band,
+                           Block block, uint first_column, uint simd_lane) {
+  constexpr uint SIZE = sizeof(V) / sizeof(float), VECTORS = WIDTH / SIZE;
+  constexpr uint FEWEST = VECTORS <= 4 ? 2 : 3, APART = 32 >> FEWEST;
+  const uint vectors = min(p.gemm.N - first_column, uint(WIDTH)) / SIZE;
+  ROLLED for (uint done = 0; done < VECTORS && done < vectors; done += 32) {
+    const uint rest = vectors - done;
+    const uint bits = VECTORS > 16 && rest > 16 ? 5 : VECTORS > 8 && rest > 8 ? 4 : FEWEST;
+    const uint index = done + (simd_lane & ((1u << bits) - 1));
+    if (index >= vectors) return;
+    const Spot column = column_spot(first_column + index * SIZE, block.part, p.gemm);
+    const V bias = read_vector<V>(e.bias, column.channel, p.grid.splits.value == 1);
+    ROLLED for (uint row = simd_lane >> bits; row < APART; row += 32 >> bits) {
+      store_rows<WIDTH, 16 / APART, APART>(e, partials, p.grid, band, block.split, row, index,
+                                           column, bias);
+    }
+  }
+}
+
+// Stores the tile of one of GROUPS SIMD groups, which starts at `row` and `column` of the block.
+// Which lane holds which sum is the platform's secret, so they pass through threadgroup memory, a
+// band at a time. The family's own row_spot() says where a position goes.
+template <int GROUPS, typename T, int TM, int TN, int WM, typename Params>
+METAL_FUNC void store_tile(thread Tile<T, TM, TN, WM>& tile, Epilogue<T> e, Sink<float> partials,
+                           CONSTANT(Params) p, Shared shared, Block block, uint row, uint column,
+                           uint tid) {
+  constexpr int WIDTH = MATRIX_BAND_COLUMNS(TN, GROUPS);
+  constexpr uint BANDS = TN / WIDTH, PITCH = MATRIX_BAND_PITCH(WIDTH);
+  const Shared band = advance(shared, tid / 32 * 16 * PITCH);
+  const uint simd_lane = tid % 32;
+  ROLLED for (uint index = 0; index < TM / 16 * BANDS; ++index) {
+    const uint first_column = block.first_column + column + index % BANDS * WIDTH;
+    if (BANDS > 1 && first_column >= p.gemm.N) continue;
+    write_band<WIDTH, PITCH>(tile, index, band, simd_lane);
+    if (index % BANDS == 0) {
+      const uint position = block.first_position + row + index / BANDS * 16 * WM + simd_lane;
+      const Spot spot = row_spot(position, block.part, p);
+      if (simd_lane < 16) {
+        write_words(band, simd_lane * PITCH + WIDTH / 4, uint4(spot.offset, spot.cuts, 0u, 0u));
+      }
+    }
+    simdgroup_barrier(mem_flags::mem_threadgroup);
+    if (e.p.aligned != 0) {
+      store_band<float4, WIDTH>(e, partials, p, band, block, first_column, simd_lane);
+    } else {
+      store_band<float, WIDTH>(e, partials, p, band, block, first_column, simd_lane);
+    }
+    simdgroup_barrier(mem_flags::mem_threadgroup);
+  }
+}

@@ -1,0 +1,56 @@
+// How matrix.metal brings each step's BK x BN weights, its operand B, into threadgroup memory.
+#pragma once
+
+#include "dense/gemm.h"
+#include "dense/matrix.h"
+#include "tile.h"
+
+// The weights of one product.
+template <typename T, int BM, int BN, int BK, int THREADS>
+struct WeightLoader {
+  // The first COPIERS threads each copy a slot in every STEPth row.
+  enum : uint {
+    ROW_SLOTS = BN * sizeof(T) / 16,
+    ROOM = THREADS / ROW_SLOTS < BK ? THREADS / ROW_SLOTS : BK,
+    STEP = ROOM >= 64   ? 64
+           : ROOM >= 32 ? 32
+           : ROOM >= 16 ? 16
+           : ROOM >= 8  ? 8
+           : ROOM >= 4  ? 4
+                        : 2,
+    COPIERS = STEP * ROW_SLOTS,
+    PATTERNS = STEP < 8 ? 8 / STEP : 1,
+  };
+  Source<T> weights;
+  uint slots[PATTERNS];  // In its first rows.
+  uint column;
+  uint tid;
+};
+
+template <typename T, int BM, int BN, int BK, int THREADS>
+METAL_FUNC void start(thread WeightLoader<T, BM, BN, BK, THREADS>& b, Source<T> weights,
+                      Block block, uint tid, CONSTANT(Conv) conv) {
+  using Loader = WeightLoader<T, BM, BN, BK, THREADS>;
+  const uint row = tid / Loader::ROW_SLOTS, chunk = tid % Loader::ROW_SLOTS;
+  UNROLL for (uint i = 0; i < Loader::PATTERNS; ++i) {
+    b.slots[i] = BM * BK * uint(sizeof(T)) / 16 + b_slot<T, BN>(row + i * Loader::STEP, chunk);
+  }
+  b.column = block.first_column + chunk * uint(16 / sizeof(T));
+  b.weights =
+      advance(weights, block.product * conv.weights_size + row * conv.weights_pitch + b.column);
+  b.tid = tid;
+}
+
+template <typename T, int BM, int BN, int BK, int THREADS>
+METAL_FUNC void load(thread WeightLoader<T, BM, BN, BK, THREADS>& b, Shared stage, uint k,
+                     CONSTANT(MatrixParams) p) {
+  using Loader = WeightLoader<T, BM, BN, BK, THREADS>;
+  constexpr uint PATTERNS = Loader::PATTERNS, COPIERS = Loader::COPIERS;
+  const uint pitch = p.gemm.conv.weights_pitch;
+  UNROLL for (uint i = 0; i < BK / Loader::STEP; ++i) {
+    if (COPIERS < THREADS && b.tid >= COPIERS) continue;
+    copy_slot<BN * sizeof(T) <= 96>(stage,
+                                    b.slots[i % PATTERNS] + i / PATTERNS * PATTERNS * COPIERS,
+                                    b.weights, (k + i * Loader::STEP) * pitch, b.column < pitch);
+  }
+}

@@ -1,0 +1,21 @@
+// The parameters and variants of depthwise_general.metal.
+#pragma once
+
+#include "convolution/params.h"
+
+struct DepthwiseGeneralParams {
+  uint first_group;
+  Conv conv;
+  EpilogueParams epilogue;
+  Divisor blocks;  // Of a pixel's channels, a thread for each.
+  uint channels;
+};
+
+// clang-format off
+// Multiplier (0: any, with any channel count).
+#define DEPTHWISE_GENERAL_VARIANTS(X) \
+  X(depthwise_general, 0)             \
+  X(depthwise_general_m1, 1)          \
+  X(depthwise_general_m2, 2)          \
+  X(depthwise_general_m4, 4)
+// clang-format on

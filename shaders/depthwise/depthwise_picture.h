@@ -1,0 +1,19 @@
+// The parameters and variants of depthwise_picture.metal.
+#pragma once
+
+#include "convolution/params.h"
+
+struct DepthwisePictureParams {
+  uint first_group;
+  Conv conv;
+  EpilogueParams epilogue;
+};
+
+// clang-format off
+// Channels, kernel size, tile rows.
+#define DEPTHWISE_PICTURE_VARIANTS(X) \
+  X(depthwise_grey_3x3, 1, 3, 4)      \
+  X(depthwise_grey_5x5, 1, 5, 4)      \
+  X(depthwise_rgb_3x3, 3, 3, 4)       \
+  X(depthwise_rgb_5x5, 3, 5, 4)
+// clang-format on

@@ -1,0 +1,20 @@
+// The parameters and variants of transposed_general.metal.
+#pragma once
+
+#include "transposed/params.h"
+
+struct TransposedGeneralParams {
+  uint first_group;
+  Conv conv;
+  EpilogueParams epilogue;
+  Blocks blocks;
+  PhaseAxis rows;
+  PhaseAxis columns;
+};
+
+// clang-format off
+// Stride (0: any).
+#define TRANSPOSED_GENERAL_VARIANTS(X) \
+  X(transposed_general, 0)             \
+  X(transposed_general_s2, 2)
+// clang-format on
