@@ -50,6 +50,16 @@ foreach(target mtlconv_baseline mtlconv_avx2 mtlconv_avx512 _core)
   target_compile_options(${target} PRIVATE -O0)
 endforeach()
 
+# These reach behind the public interface.
+set_target_properties(mtlconv mtlconv_cpu PROPERTIES CXX_VISIBILITY_PRESET default)
+file(GLOB internal CONFIGURE_DEPENDS ../ops/*.cpp ../../tools/*.cpp)
+foreach(source IN LISTS internal)
+  cmake_path(GET source STEM name)
+  add_executable(${name} ${source})
+  target_include_directories(${name} PRIVATE .. ../../cpp)
+  target_link_libraries(${name} PRIVATE mtlconv::mtlconv Metal)
+endforeach()
+
 add_executable(probe probe.mm)
 add_executable(interop interop.mm)
 add_executable(leave leave.mm)

@@ -1,0 +1,112 @@
+"""A mistake on a path through a kernel is caught at that path's first use, whatever ran before."""
+
+import shutil
+from dataclasses import replace
+
+import pytest
+from standin import SHADERS, in_fresh_python
+from test_planted_mistakes import compile_kernels, edit
+
+from mtlconv._cases import Case
+
+SLOTS, GATHER, PATCH = "matrix_32x32x32", "matrix_gather_32x32x32", "matrix_patch_32x32"
+TILE = "depthwise_single_3x3_2x2"
+DENSE = Case("conv2d", (1, 6, 8, 8), (8, 3, 3, 8), padding="same")
+# Each kernel's family, and a layer that takes none of the paths below.
+PLAIN = {
+    SLOTS: ("dense/matrix.metal", DENSE),
+    GATHER: ("dense/matrix.metal", DENSE),
+    PATCH: ("dense/matrix_patch.metal", replace(DENSE, dtype="float16")),
+    TILE: ("depthwise/depthwise_tile.metal", replace(DENSE, op="depthwise", w=(8, 3, 3, 1))),
+}
+GEMM, LOADERS, PATCHES = "dense/gemm.h", "dense/input_loaders.h", "dense/patch_loaders.h"
+FOLD, EPILOGUE = "convolution/indexing.h", "convolution/epilogue.h"
+UP = {"op": "conv_transpose2d", "stride": (2, 2)}
+LARGE = {"x": (3, 40, 40, 8)}  # So that the check has to shrink it.
+
+# fmt: off
+MISTAKES = {
+    "phases": (SLOTS, UP | LARGE, GEMM, "first + part.row_phase", "first"),
+    "a phase with fewer taps": (SLOTS, UP, GEMM, "tap_columns[0].value ? 1 : 0", "N ? 0 : 0"),
+    "merged phases": (SLOTS, UP | {"w": (8, 2, 2, 8)}, GEMM, "0, down, across", "0, 0, across"),
+    "a crop through merged phases":
+        (SLOTS, UP | {"w": (8, 4, 4, 8)}, GEMM, "rows.first + down < 0", "rows.first < 0"),
+    "dilated rows": (SLOTS, {"dilation": (2, 1)} | LARGE, LOADERS, " * conv.rows.dilation", ""),
+    "dilated columns": (SLOTS, {"dilation": (1, 3)}, LOADERS, " * conv.columns.dilation", ""),
+    "a stride": (SLOTS, {"stride": (2, 1)}, GEMM, " * gemm.conv.rows.stride", ""),
+    "reflect": (SLOTS, {"padding_mode": "reflect"} | LARGE, FOLD, "- axis.gap", "- 1"),
+    "symmetric": (SLOTS, {"padding_mode": "symmetric", "w": (8, 5, 5, 8)}, FOLD, "- axis.gap", ""),
+    "wrap": (SLOTS, {"padding_mode": "wrap"}, FOLD, "axis.wraps != 0", "false"),
+    "edge": (SLOTS, {"padding_mode": "edge", "w": (8, 5, 5, 8)}, FOLD, "axis.lowest", "-9"),
+    "groups": (SLOTS, {"x": (1, 6, 8, 16)}, LOADERS, " + part.group * gemm.conv.group_inputs", ""),
+    "a second image": (SLOTS, LARGE, LOADERS, "gemm.conv, corner.image,", "gemm.conv, 0,"),
+    "a second block of outputs":
+        (SLOTS, {"w": (200, 3, 3, 8)}, "dense/weight_loader.h", "block.first_column + ", ""),
+    "odd outputs":
+        (SLOTS, {"w": (7, 3, 3, 8)}, "dense/matrix_epilogue.h", "slot * 4 + index", "slot * 4"),
+    "a residual": (SLOTS, {"residual": True}, EPILOGUE, "value += read4", "value = read4"),
+    "slopes": (SLOTS, {"activation": "prelu"}, EPILOGUE, "value * slope", "value"),
+    "an upper bound": (SLOTS, {"activation": "relu6"}, EPILOGUE, "? high :", "? value :"),
+    "a window too long to mask":
+        (GATHER, {"dilation": (9, 1)}, LOADERS, "in_rows && in_columns", "false"),
+    "gathering through padding":
+        (GATHER, {"padding_mode": "reflect"}, LOADERS, "tap.row, conv.rows)", "1, conv.rows)"),
+    "realigning": (PATCH, {"x": (1, 6, 8, 11), "w": (8, 3, 3, 11)}, PATCHES, "offset & 1u", "0u"),
+    "a second strip": (PATCH, {"x": (1, 3, 2000, 8)}, PATCHES, "strip.remainder *", "0 *"),
+    "a multiplier": (TILE, {"w": (16, 3, 3, 1)}, "depthwise/channels.h",
+                     "divide(block, conv.group_outputs).quotient", "block % conv.x_pitch"),
+    "interleaved tiles": (TILE, {"dilation": (2, 2)} | LARGE, "depthwise/depthwise_tile.metal",
+                          " + interleaved.remainder", ""),
+    "a short tile": (TILE, {"x": (1, 60, 81, 8)}, "depthwise/channels.h",
+                     "i == 0 || i < count", "count > 1"),
+}
+# fmt: on
+
+
+@pytest.mark.parametrize(
+    ("kernel", "changes", "file", "old", "new"), MISTAKES.values(), ids=MISTAKES
+)
+def test_a_mistake_on_a_path_drops_the_kernel_there(tmp_path, kernel, changes, file, old, new):
+    family, plain = PLAIN[kernel]
+    shaders = shutil.copytree(SHADERS, tmp_path / "shaders")
+    edit(shaders / file, old, new)
+    script = f"""
+        from mtlconv._cases import Case, Trial
+        from support import assert_right
+
+        plain = Trial({plain})
+        assert_right(plain, plain.run("metal", {kernel!r}))
+        with pytest.raises(mtlconv.DeviceError, match="{kernel} .*disagrees"):
+            Trial({replace(plain, **changes)}).run("metal", {kernel!r})
+        assert_right(plain, plain.run("metal", {kernel!r}))
+    """
+    in_fresh_python(script, STANDIN_REPLACEMENT=compile_kernels(shaders / family, f"{kernel}_f"))
+
+
+def test_layers_that_take_the_same_paths_share_one_check():
+    in_fresh_python("""
+        def dispatches_to_plan(size, **options):
+            layer = mtlconv.Depthwise(np.ones((3, 3, 8)), kernel="depthwise_general", **options)
+            before = count("dispatches")
+            layer.plan((1, size, size, 8))
+            return count("dispatches") - before
+
+        assert dispatches_to_plan(20) == 2  # With and without a residual.
+        assert dispatches_to_plan(22) == 0
+        assert dispatches_to_plan(20, dilation=2) == 2
+    """)
+
+
+def test_tuning_neither_keeps_nor_trips_over_a_faulty_kernel():
+    script = """
+        x, w = np.ones((1, 8, 8, 4), np.float32), np.ones((3, 3, 4), np.float32)
+        layer = mtlconv.Depthwise(w)
+        layer.plan(x.shape)
+        first = layer.kernels(x.shape)[0]
+        assert not first.startswith("depthwise_general")
+        with pytest.warns(RuntimeWarning, match="depthwise_general.* is dropped"):
+            assert not layer.tune(x.shape).kernel.startswith("depthwise_general")
+        mtlconv.synchronize()
+        assert (layer(x) == 9).all()
+    """
+    in_fresh_python(script, STANDIN_FAIL_KERNEL="depthwise_general")

@@ -1,0 +1,45 @@
+// Seeded convolutions, most of them of the kinds that have kernels of their own.
+#pragma once
+
+#include "ops/convolution.h"
+#include "support.h"
+
+namespace mtlconv::test {
+
+// Sides and channel counts are up to about `scale` times those of a small one.
+inline Convolution draw_convolution(Random& random, int scale = 1) {
+  Convolution conv;
+  Filter& f = conv.filter;
+  conv.dtype = DType(random.between(0, 1));
+  conv.has_residual = random.one_in(3);
+  f.transposed = random.one_in(3);
+  const auto window = [&] {
+    return Window{random.among({1, 2, 3, 3, 3, 4, 5, 5, 7}), random.among({1, 1, 1, 2, 2, 2, 3, 4}),
+                  random.among({1, 1, 1, 1, 1, 2, 3})};
+  };
+  f.rows = window();
+  f.columns = random.one_in(4) ? window() : f.rows;
+  const auto channels = [&] {
+    return random.among({1, 2, 3, 4, 8, 16, 17, 24}) *
+           (random.one_in(3) ? 1 : random.between(1, scale));
+  };
+  const bool depthwise = random.one_in(2);
+  f.groups = depthwise ? channels() : random.among({1, 1, 1, 2, 3});
+  f.in_channels = f.groups * (depthwise ? 1 : channels());
+  f.out_channels = f.groups * (depthwise ? random.among({1, 1, 1, 2, 4}) : channels());
+  if (!f.transposed && random.one_in(3)) f.padding_mode = PaddingMode(random.between(1, 4));
+  const Activation activations[] = {
+      {}, Activation::relu6(), Activation::leaky_relu(0), Activation::Kind::silu};
+  f.set_activation(activations[random.between(0, 3)]);
+
+  const bool same = !random.one_in(4);
+  const auto side = [&](const Window& w) {
+    return (same || f.transposed ? 0 : w.span()) +
+           random.between(1, (f.transposed ? 4 : 9) * scale);
+  };
+  conv.set_input({random.between(1, 2 * scale), side(f.rows), side(f.columns), f.in_channels},
+                 same ? Padding::same() : Padding(), 0, "draw", Layout::nhwc);
+  return conv;
+}
+
+}  // namespace mtlconv::test

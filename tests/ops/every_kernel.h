@@ -1,0 +1,54 @@
+// Checks an op's kernels against its reference, with the output poisoned first.
+#pragma once
+
+#include "api/access.h"
+#include "checks.h"
+#include "runtime/trial.h"
+
+namespace mtlconv::test {
+
+inline void check_choice(Backend& backend, const Operation& op, const Choice& choice,
+                         unsigned seed) {
+  Trial trial(backend, op);
+  require(trial.agrees(trial.result(choice), trial.reference()), "seed ", seed, " is wrong on ",
+          backend.name, ", in these steps:\n", trial.compile(choice));
+}
+
+// Often dense, and otherwise at any alignment.
+inline Slice draw_slice(Random& random) {
+  if (random.one_in(4)) return {};
+  return {random.among({0, 1, 2, 4, 8, 8, 16, 19}), random.among({0, 0, 1, 2, 4, 8, 8, 24})};
+}
+
+// Runs each of the test devices' kernels for `Op` on `count` ops from `draw(random)` that it takes.
+// Returns the names of those that took none.
+template <typename Op, typename Draw>
+std::vector<std::string> check_every_kernel(int count, Draw draw) {
+  std::vector<std::string> idle;
+  for (const Device& device : test_devices()) {
+    Backend& backend = Access::backend(device);
+    std::map<std::string, int> runs;
+    for (const auto& kernel : backend.kernels) {
+      if (kernel->kind != typeid(Op)) continue;
+      int left = count;
+      for (unsigned seed = 0; seed < 5000 && left > 0; ++seed) {
+        Random random(seed);
+        const Op op = draw(random);
+        op.validate();
+        Choices choices;
+        kernel->offer(op, choices);
+        if (choices.empty()) continue;
+        check_choice(backend, op, choices[random.between(0, int(choices.size()) - 1)], seed);
+        --left;
+      }
+      runs[kernel->name] += count - left;
+    }
+    require(!runs.empty(), backend.name, " has no kernel for this op");
+    for (const auto& [name, times] : runs) {
+      if (times == 0) idle.push_back(name);
+    }
+  }
+  return idle;
+}
+
+}  // namespace mtlconv::test

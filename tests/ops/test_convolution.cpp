@@ -1,0 +1,61 @@
+// Every convolution kernel of every device on slices of channels, which no public call makes.
+// usage: test_convolution [CASES_FOR_EACH_KERNEL]
+#include "ops/convolutions.h"
+#include "ops/every_kernel.h"
+
+namespace mtlconv::test {
+namespace {
+
+Convolution draw_sliced(Random& random) {
+  Convolution conv = draw_convolution(random);
+  conv.input_slices[0] = draw_slice(random);
+  const Slice y = conv.output_slice = draw_slice(random);
+  if (conv.has_residual) conv.input_slices[1] = {y.after, y.before};
+  return conv.is_dense() || conv.work() > 2e5 ? draw_sliced(random) : conv;
+}
+
+void test_kernels_take_slices_in_place(int cases) {
+  for (const std::string& name : check_every_kernel<Convolution>(cases, draw_sliced)) {
+    // These read a row, or a window, as one run.
+    const auto is = [&](const char* family) { return name.rfind(family, 0) == 0; };
+    require(is("depthwise_grey") || is("depthwise_rgb") || is("depthwise_dot"), name,
+            " took no slice");
+  }
+}
+
+// A residual of another pitch than the output's is what no kernel takes.
+void test_the_planner_copies_other_slices(Backend& backend) {
+  for (unsigned seed = 0; seed < 20; ++seed) {
+    Random random(seed);
+    Convolution conv = draw_sliced(random);
+    conv.has_residual = true;
+    conv.input_slices[1] = {3, conv.output_slice.pitch(0)};
+    const Choice choice = first_usable(backend, backend, conv, rank(backend, conv), "test");
+    require(choice.densifies, "seed ", seed, " is not copied");
+    check_choice(backend, conv, choice, seed);
+  }
+}
+
+void test_the_reference_on_a_worked_example() {
+  Convolution conv;
+  conv.filter.columns = {2, 2, 1};
+  conv.filter.padding_mode = PaddingMode::reflect;
+  conv.set_input({1, 1, 3, 1}, {0, 0, 1, 0}, 0, "test", Layout::nhwc);
+  const Constants weights = {{10, 1}, {0.5}, {}};
+  require(conv.reference({{1, 2, 3}}, weights) == Doubles{21.5, 23.5}, "forward");
+  conv.filter.transposed = true;
+  conv.filter.padding_mode = PaddingMode::zeros;
+  conv.set_input({1, 1, 2, 1}, {0, 0, 1, 0}, 0, "test", Layout::nhwc);
+  require(conv.reference({{1, 2}}, weights) == Doubles{1.5, 20.5, 2.5}, "transposed");
+}
+
+}  // namespace
+}  // namespace mtlconv::test
+
+int main(int argc, char** argv) {
+  using namespace mtlconv::test;
+  test_the_reference_on_a_worked_example();
+  test_kernels_take_slices_in_place(argc > 1 ? std::atoi(argv[1]) : 40);
+  for (const auto& device : test_devices())
+    test_the_planner_copies_other_slices(Access::backend(device));
+}
