@@ -32,6 +32,8 @@ jobs:
       MTL_SHADER_VALIDATION_ABORT_ON_FAULT: "1"
     steps:
       - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0 # The tests run the last release's examples.
       - uses: actions/setup-python@v5
         with:
           python-version: "3.12"

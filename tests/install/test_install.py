@@ -12,6 +12,8 @@ import zipfile
 import pytest
 from sandbox import CPU_ONLY, ROOT, Sandbox
 
+from released import unpack_release
+
 CYTHON_CALLS = """
 import numpy as np, pytest, diffusion, mtlconv
 layer = mtlconv.Depthwise(np.full((3, 3), 1 / 9), padding="same")
@@ -128,6 +130,16 @@ def test_cython_against_the_wheel(sandbox, dist):
         module.writelines(manual_blocks("cython"))
     sandbox.run(python, "setup.py", "build_ext", "--inplace", cwd=example, CXXFLAGS="-O0")
     sandbox.run(python, "-c", CYTHON_CALLS, cwd=example)
+
+
+def test_the_last_release_s_cpp_and_cython_examples(sandbox, dist, tmp_path):
+    unpack_release(tmp_path, "examples")
+    python = sandbox.install("for-release", *dist.glob("*.whl"), "cython", "setuptools", "pytest")
+    sandbox.build(tmp_path / "examples/cpp", tmp_path / "build", cmake_dir(sandbox, python))
+    sandbox.run("ctest", "--test-dir", tmp_path / "build", "--no-tests=error")
+    example = tmp_path / "examples/cython"
+    sandbox.run(python, "setup.py", "build_ext", "--inplace", cwd=example, CXXFLAGS="-O0")
+    sandbox.run(python, "-c", CYTHON_CALLS.partition("frames =")[0], cwd=example)
 
 
 def test_cibuildwheel_builds_for_apple_silicon(sandbox):
