@@ -23,3 +23,8 @@ if(CMAKE_CXX_FLAGS MATCHES "sanitize=thread")
 else()
   mtlconv_add_test(cpu/test_runtime.cpp)
 endif()
+
+# tools/fit_costs.py runs this.
+add_executable(fit_costs ../tools/fit_costs.cpp)
+target_include_directories(fit_costs PRIVATE ../cpp)
+target_link_libraries(fit_costs PRIVATE mtlconv::mtlconv)
