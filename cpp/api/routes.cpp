@@ -122,7 +122,9 @@ Program Routes::with_conversions(Encoder& encoder, const Route& route) const {
   const bool is_direct = !is_planar(y) && !route.call.overlaps;
   const Binding result =
       is_direct ? Binding::output() : program.add_scratch(elements(y) * size_of(conv.dtype));
-  program.append(compile(backend, encoder, conv, route.choice, route.weights), inputs, result);
+  Program core = compile(backend, encoder, conv, route.choice, route.weights);
+  if (program.scratch().empty()) return core;
+  program.append(std::move(core), inputs, result);
   if (is_direct) return program;
   convert(is_planar(y) ? Conversion(y, Order::nhwc, Order::nchw, conv.dtype, conv.dtype)
                        : Conversion(elements(y), conv.dtype, conv.dtype),

@@ -305,6 +305,11 @@ bool Convolution::shrink(const Shrinker& shrinker) {
     }
     halve_line(rows, line_of(*this, rows).before,
                [](Line line, int64_t pad) { return with_padding(line, pad, line.after()); });
+    // Past the last window, as a transposed op's output_padding is.
+    halve_line(rows, -line_of(*this, rows).after(), [](Line line, int64_t surplus) {
+      line.pixels += line.after() + surplus;
+      return line;
+    });
     halve_line(rows, line_of(*this, rows).after(),
                [](Line line, int64_t pad) { return with_padding(line, line.before, pad); });
   }

@@ -58,8 +58,9 @@ class Operation {
     return static_cast<const Op&>(*this);
   }
   bool is_dense() const {
-    const auto dense = [](Slice slice) { return slice.is_dense(); };
-    return dense(output_slice) && std::all_of(input_slices.begin(), input_slices.end(), dense);
+    std::int64_t gaps = output_slice.pitch(0);
+    for (const Slice& slice : input_slices) gaps |= slice.pitch(0);
+    return gaps == 0;
   }
   // Of all its operands.
   double bytes() const {

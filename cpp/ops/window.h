@@ -16,6 +16,7 @@ struct Window {
 // convolution with its own few taps.
 class Phases {
  public:
+  Phases() = default;
   explicit Phases(const Window& window)
       : window_(window), common_(std::gcd(window.stride, window.dilation)) {
     tap_step = window.stride / common_;
@@ -38,7 +39,7 @@ class Phases {
   int most_taps() const { return ceil_div(window_.size, tap_step); }
 
   // From one tap of a phase to the next, and how far back its input moves.
-  int tap_step, input_step;
+  int tap_step = 1, input_step = 1;
 
  private:
   // The arguments are coprime.
@@ -48,8 +49,8 @@ class Phases {
   }
 
   Window window_;
-  int common_;            // Only every such phase has any taps.
-  std::int64_t inverse_;  // Of input_step, modulo tap_step.
+  int common_ = 1;            // Only every such phase has any taps.
+  std::int64_t inverse_ = 0;  // Of input_step, modulo tap_step.
 };
 
 }  // namespace mtlconv::detail

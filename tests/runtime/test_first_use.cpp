@@ -40,6 +40,10 @@ void test_vast_ops_have_small_samples(const Backend& backend) {
   sparse.filter.rows = {3, 2, 1}, sparse.filter.columns = {9, 1000, 24};
   sparse.set_input({2, 58, 150, 17}, Padding::same(), 0, "test", Layout::nhwc);
   check(sparse);
+  Convolution extended;
+  extended.filter.transposed = true;
+  extended.set_input({2, 1, 1, 1}, 0, 1 << 15, "test", Layout::nhwc);
+  check(extended);
   for (const bool transposed : {false, true}) {
     for (const Window window : {Window{3, kVast, 1}, Window{3, 1, kVast}, Window{kVast, 1, 1}}) {
       for (const int pad : {0, kVast / 4}) {

@@ -29,7 +29,7 @@ Axis::Axis(const Filter& filter, const Window& window, int inputs, int pad)
       mode_(filter.padding_mode),
       inputs_(inputs),
       pad_(pad),
-      phases_(transposed_ ? window : Window{window.size}) {
+      phases_(transposed_ ? Phases(window) : Phases()) {
   (transposed_ ? output_step : input_step) = window.stride;
   tap_step = transposed_ ? phases_.input_step : window.dilation;
 }

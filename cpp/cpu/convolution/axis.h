@@ -39,7 +39,7 @@ class Axis {
   Index source(Index position) const {
     return position >= 0 && position < inputs_ ? position : padding_source(position);
   }
-  int most_taps() const { return phases_.most_taps(); }  // In a phase.
+  int most_taps() const { return transposed_ ? phases_.most_taps() : window_.size; }  // In a phase.
   // About how many taps of all the outputs are not left out.
   double links(Index outputs) const;
   // The filter's own number for a packed tap.

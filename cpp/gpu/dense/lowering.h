@@ -1,4 +1,4 @@
-// The host's half of shaders/dense/lowered.h: a dense or transposed convolution as matrix products.
+// The host's half of shaders/dense/gemm.h: a dense or transposed convolution as matrix products.
 #pragma once
 
 #include "gpu/convolution/kernel.h"

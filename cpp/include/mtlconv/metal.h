@@ -19,7 +19,7 @@ MTLCONV_API Device adopt_device(id<MTLDevice> device);
 MTLCONV_API Tensor wrap(id<MTLBuffer> buffer, std::size_t byte_offset, Shape shape, DType dtype,
                         const Device& device);
 
-/// Encodes Layer::run. A kernel is checked against the CPU only if Layer::plan was called first
+/// Encodes Layer::run. A kernel is checked only if Layer::plan was called first
 /// for this shape, since the check has to wait for the GPU.
 MTLCONV_API void encode(id<MTLComputeCommandEncoder> encoder, const Layer& layer, const Tensor& x,
                         Tensor& y, const Tensor* residual = nullptr);
