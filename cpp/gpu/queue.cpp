@@ -21,7 +21,6 @@ constexpr double kLongestSeconds = 0.02;
 constexpr std::size_t kMostAhead = 8;
 // A launch with fewer threadgroups would be no shorter, as they all run at once.
 constexpr std::uint32_t kFewestGroups = 256;
-constexpr std::size_t kLargestParams = 1024;
 
 const GpuBuffer& own(const Buffer& buffer) { return static_cast<const GpuBuffer&>(buffer); }
 

@@ -10,6 +10,8 @@
 
 namespace mtlconv::gpu {
 
+constexpr std::size_t kLargestParams = 1024;
+
 class GpuBuffer : public Buffer {
  public:
   GpuBuffer(std::shared_ptr<Pool> pool, Block block, std::size_t offset, std::size_t size);

@@ -22,6 +22,7 @@ inline Divisor divisor(int64_t value) {
 template <typename Params>
 std::vector<std::byte> bytes_of(const Params& params) {
   static_assert(offsetof(Params, first_group) == 0, "the queue sets the first word");
+  static_assert(sizeof(Params) <= kLargestParams);
   const auto* first = reinterpret_cast<const std::byte*>(&params);
   return {first, first + sizeof(params)};
 }
@@ -31,10 +32,17 @@ inline int64_t tiling(int64_t count, int64_t size) {
   return 2 * (count > size) + (count % size != 0);
 }
 
+// What a shader asks of a threadgroup.
+struct Needs {
+  int threads = 0;  // 0 if it runs with any number up to ANY_THREADS.
+  int slots = 0;    // Of threadgroup memory, 16 bytes each.
+  bool matrix_units = false;
+};
+
 class Shader : public Kernel {
  public:
-  Shader(const std::type_info& op_type, const char* family_name, std::string kernel_name)
-      : Kernel(op_type, std::move(kernel_name)), family(family_name) {}
+  Shader(const std::type_info& op_type, const char* stem, std::string kernel_name, Needs asks = {})
+      : Kernel(op_type, std::move(kernel_name)), family(stem), needs(asks) {}
 
   // By default the kernel's name with the suffix of the output's type.
   virtual std::string entry(const Operation& op) const {
@@ -46,16 +54,14 @@ class Shader : public Kernel {
   int build(const Operation& op) const final { return pipeline(op)->max_threads; }
 
   bool suits(const Limits& limits) const {
-    return (limits.has_matrix_units || !needs_matrix_units) &&
-           fixed_threads <= limits.max_threads &&
-           std::size_t(shared_size) * 16 <= limits.threadgroup_bytes;
+    return (limits.has_matrix_units || !needs.matrix_units) &&
+           needs.threads <= limits.max_threads &&
+           std::size_t(needs.slots) * 16 <= limits.threadgroup_bytes;
   }
 
   const char* const family;  // The file's stem.
   GpuBackend* backend = nullptr;
-  int fixed_threads = 0;  // 0 if it runs in threadgroups of any size up to ANY_THREADS.
-  int shared_size = 0;    // Of its threadgroup memory, in slots of 16 bytes.
-  bool needs_matrix_units = false;
+  const Needs needs;
 
  protected:
   // A step with a thread for each of `count` items, whose time is that of moving `bytes`.

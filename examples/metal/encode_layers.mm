@@ -34,7 +34,7 @@ float run(id<MTLDevice> gpu) {
   const mc::Shape slices_shape = mc::to_slices_shape(x_shape);
   const mc::Shape hidden_shape = depthwise.output_shape(x_shape);
   const mc::Shape y_shape = pointwise.output_shape(hidden_shape);
-  // Optional: builds the kernels now, and checks them against the CPU.
+  // Optional: builds the kernels now, and checks their results.
   depthwise.plan(x_shape, {}, device);
   pointwise.plan(hidden_shape, {}, device);
 

@@ -10,11 +10,9 @@ struct Dense3x3Params {
   Blocks blocks;
 };
 
-// clang-format off
 // Stride, aligned input channels.
 #define DENSE_3X3_VARIANTS(X)       \
   X(dense_3x3_4x1, 1, true)         \
   X(dense_3x3_s2_4x1, 2, true)      \
   X(dense_3x3_any_4x1, 1, false)    \
   X(dense_3x3_any_s2_4x1, 2, false)
-// clang-format on

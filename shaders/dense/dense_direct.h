@@ -10,7 +10,6 @@ struct DirectParams {
   Blocks blocks;
 };
 
-// clang-format off
 // Pixels, slices of 4 outputs, aligned input channels, no window, staged weights.
 #define DENSE_DIRECT_VARIANTS(X)                          \
   X(direct_any_1x1, 1, 1, false, false, false)            \
@@ -23,4 +22,3 @@ struct DirectParams {
   X(direct_staged_2x4, 2, 4, true, false, true)           \
   X(direct_staged_pointwise_2x4, 2, 4, true, true, true)
 #define DIRECT_STAGED_ROWS 64
-// clang-format on

@@ -13,7 +13,6 @@ struct MatrixParams {
   uint in_pairs;     // Whether a group's channels can be read in twos.
 };
 
-// clang-format off
 #define MASKED_TAPS 15
 
 // BM, BN, BK, WM, WN, stages, gathered input channels. The lean ones
@@ -65,4 +64,3 @@ struct MatrixParams {
 #define MATRIX_SLOTS(bytes, BM, BN, BK, WM, WN, STAGES, GATHER)                     \
   MATRIX_LARGER(STAGES * MATRIX_STAGE_SLOTS(bytes, BM, BN, BK) + (GATHER ? BM : 0), \
                 WM * WN * 16 * MATRIX_BAND_PITCH(MATRIX_BAND_COLUMNS(BN / WN, WM * WN)))
-// clang-format on

@@ -19,7 +19,6 @@ struct PatchParams {
   uint total_inputs;
 };
 
-// clang-format off
 // BM, BN, units in a step, WM, WN, stages. The patch takes what the stages leave of PATCH_SLOTS.
 #define MATRIX_PATCH_VARIANTS(X)              \
   X(matrix_patch_256x32, 256, 32, 8, 4, 1, 2) \
@@ -40,4 +39,3 @@ struct PatchParams {
   X(matrix_patch_64x16, 64, 16, 16, 4, 1, 2)  \
   X(matrix_patch_32x32, 32, 32, 12, 2, 2, 3)
 #define PATCH_SLOTS 2048
-// clang-format on

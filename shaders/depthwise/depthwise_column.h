@@ -11,11 +11,9 @@ struct DepthwiseColumnParams {
   int strip_rows;  // That a thread walks down.
 };
 
-// clang-format off
 // Vector, kernel size, stride, columns, beats that load together.
 #define DEPTHWISE_COLUMN_VARIANTS(X)                       \
   X(depthwise_column_single_7x7_2x7, float, 7, 1, 7, 2)    \
   X(depthwise_column_single_5x5_2x7, float, 5, 1, 7, 2)    \
   X(depthwise_column_single_5x5_3x7, float, 5, 1, 7, 3)    \
   X(depthwise_column_single_5x5_s2_2x4, float, 5, 2, 4, 2)
-// clang-format on

@@ -11,11 +11,9 @@ struct DepthwiseGeneralParams {
   uint channels;
 };
 
-// clang-format off
 // Multiplier (0: any, with any channel count).
 #define DEPTHWISE_GENERAL_VARIANTS(X) \
   X(depthwise_general, 0)             \
   X(depthwise_general_m1, 1)          \
   X(depthwise_general_m2, 2)          \
   X(depthwise_general_m4, 4)
-// clang-format on

@@ -9,11 +9,9 @@ struct DepthwisePictureParams {
   EpilogueParams epilogue;
 };
 
-// clang-format off
 // Channels, kernel size, tile rows.
 #define DEPTHWISE_PICTURE_VARIANTS(X) \
   X(depthwise_grey_3x3, 1, 3, 4)      \
   X(depthwise_grey_5x5, 1, 5, 4)      \
   X(depthwise_rgb_3x3, 3, 3, 4)       \
   X(depthwise_rgb_5x5, 3, 5, 4)
-// clang-format on

@@ -12,7 +12,6 @@ struct DepthwiseTileParams {
   Divisor column_dilation;
 };
 
-// clang-format off
 // Vector, kernel rows (0: any, in a rolled loop), kernel columns, whether any width is taken in
 // strips of that many, stride, tile rows, tile columns. Along an axis where the tile is 1, any
 // stride works. kx7_1x4 and strip4_2x4 are for Apple's GPUs, with their 128 registers.
@@ -44,4 +43,3 @@ struct DepthwiseTileParams {
   X(depthwise_single_strip12_4x4, float, 0, 12, true, 1, 4, 4)  \
   X(depthwise_single_strip8_s2_2x4, float, 0, 8, true, 2, 2, 4) \
   X(depthwise_single_strip8_1x1, float, 0, 8, true, 1, 1, 1)
-// clang-format on

@@ -11,10 +11,8 @@ struct Transposed3x3Params {
   Origin first;
 };
 
-// clang-format off
 // Staged weights.
 #define TRANSPOSED_3X3_VARIANTS(X)  \
   X(transposed_3x3_s2, false)       \
   X(transposed_3x3_s2_staged, true)
 #define TRANSPOSED_3X3_STAGED_INPUTS 32
-// clang-format on

@@ -13,7 +13,6 @@ struct TransposedDepthwiseParams {
   Origin first;
 };
 
-// clang-format off
 // Vector, kernel size at stride 2 (0: any kernel and stride), positions down and across.
 #define TRANSPOSED_DEPTHWISE_VARIANTS(X)                \
   X(transposed_depthwise, float4, 0, 1, 1)              \
@@ -23,4 +22,3 @@ struct TransposedDepthwiseParams {
   X(transposed_depthwise_4x4_s2_1x1, float4, 4, 1, 1)   \
   X(transposed_depthwise_4x4_s2_2x2, float4, 4, 2, 2)   \
   X(transposed_depthwise_single_4x4_s2, float, 4, 2, 1)
-// clang-format on

@@ -12,9 +12,7 @@ struct TransposedGeneralParams {
   PhaseAxis columns;
 };
 
-// clang-format off
 // Stride (0: any).
 #define TRANSPOSED_GENERAL_VARIANTS(X) \
   X(transposed_general, 0)             \
   X(transposed_general_s2, 2)
-// clang-format on

@@ -14,9 +14,7 @@ struct TransposedStagedParams {
   uint patch_columns;
 };
 
-// clang-format off
 // Side of a threadgroup's square of outputs.
 #define TRANSPOSED_STAGED_VARIANTS(X) X(transposed_staged_input, 8)
 #define TRANSPOSED_STAGED_PIXELS 128
 #define TRANSPOSED_STAGED_SLICES 4
-// clang-format on

@@ -10,7 +10,6 @@ struct TransposedThinParams {
   Origin first;
 };
 
-// clang-format off
 // Stride, output channels, positions down.
 #define TRANSPOSED_THIN_VARIANTS(X)       \
   X(transposed_thin_s2_o1, 2, 1, 1)       \
@@ -19,4 +18,3 @@ struct TransposedThinParams {
   X(transposed_thin_s2_o4, 2, 4, 2)       \
   X(transposed_thin_s3_o1, 3, 1, 4)       \
   X(transposed_thin_s4_o1, 4, 1, 2)
-// clang-format on

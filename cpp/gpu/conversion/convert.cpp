@@ -107,11 +107,10 @@ class Convert final : public Shader {
     p.from = from.narrowed();
     p.to = to.narrowed();
     const int64_t tiles = counts[0] * p.pixel_tiles.value * p.slice_tiles.value;
-    Step made = streaming_step(pipeline(c),
-                               {Binding::input(0) + from.byte_offset(first),
-
-                                Binding::output() + to.byte_offset(first)},
-                               bytes_of(p), tiles, 32. * counts[0] * counts[1] * counts[2]);
+    Step made = streaming_step(
+        pipeline(c),
+        {Binding::input(0) + from.byte_offset(first), Binding::output() + to.byte_offset(first)},
+        bytes_of(p), tiles, 32. * counts[0] * counts[1] * counts[2]);
     if (transposes_) made.groups = uint(tiles);  // Those tiles take a threadgroup each.
     return made;
   }

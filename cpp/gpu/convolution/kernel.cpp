@@ -1,4 +1,5 @@
 #include "gpu/convolution/kernel.h"
+
 #include <utility>
 
 #include "base/elements.h"
@@ -52,7 +53,7 @@ bool ConvolutionShader::can_run(const Convolution& conv) const {
 // Partial sums are dense, wherever the result goes.
 Launch ConvolutionShader::first_launch(const Convolution& conv, int threads, int splits) const {
   Convolution own = conv;
-  if (splits_sums && splits > 1) own.input_slices[1] = own.output_slice = {};
+  if (sums_later(splits)) own.input_slices[1] = own.output_slice = {};
   return launch(own, threads, splits);
 }
 
@@ -75,10 +76,9 @@ double ConvolutionShader::seconds(const Convolution& conv, int threads, int spli
                           outputs +
                           double(filter.out_channels) * filter.taps() * filter.group_inputs();
   const Launch made = first_launch(conv, threads, splits);
-  const Grid grid = {double(made.groups), threads, shared_size * 16, elements * size, conv.dtype};
+  const Grid grid = {double(made.groups), threads, needs.slots * 16, elements * size, conv.dtype};
   double total = estimate_seconds(machine, grid, made.work);
-  if (splits_sums && splits > 1)
-    total += streaming_seconds(machine, outputs * splits * sizeof(float));
+  if (sums_later(splits)) total += streaming_seconds(machine, outputs * splits * sizeof(float));
   if (filter.smooth != Smooth::none) total += streaming_seconds(machine, 2 * outputs * size);
   return total;
 }
@@ -91,12 +91,12 @@ void ConvolutionShader::offer(const Operation& op, Choices& choices) const {
   const auto consider = [&](int threads, int splits) {
     const int64_t images = images_per_step(conv, threads, splits);
     // Splits multiply the threads, which can cut up a batch that matrix_patch must take whole.
-    if (images < (splits_sums && splits > 1 ? conv.batch : 1)) return;
+    if (images < (sums_later(splits) ? conv.batch : 1)) return;
     const double each = seconds(with_batch(conv, images), threads, splits);
     choices.push_back(
         {this, each * double(conv.batch) / double(images), int(order), threads, splits});
   };
-  if (fixed_threads == 0) {
+  if (needs.threads == 0) {
     const int most_threads = backend->limits().max_threads;
     for (const int threads : kThreadChoices) {
       if (threads <= most_threads) consider(threads, 1);
@@ -105,9 +105,10 @@ void ConvolutionShader::offer(const Operation& op, Choices& choices) const {
     return;
   }
   double most = most_splits(conv);
-  if (splits_sums) most = std::min(most, kMostScratchBytes / sizeof(float) / output_count(conv));
+  if (needs.matrix_units)
+    most = std::min(most, kMostScratchBytes / sizeof(float) / output_count(conv));
   for (const int splits : kSplitChoices) {
-    if (splits == 1 || splits <= most) consider(fixed_threads, splits);
+    if (splits == 1 || splits <= most) consider(needs.threads, splits);
   }
 }
 
@@ -131,11 +132,11 @@ Program ConvolutionShader::program(const Operation& op, const Choice& choice,
   const auto& weights = static_cast<const GpuWeights&>(*packed);
   const std::size_t size = size_of(whole.dtype);
   const int64_t images = images_per_step(whole, choice.threads, choice.splits);
-  const bool sums_later = splits_sums && choice.splits > 1;
+  const bool has_partials = sums_later(choice.splits);
   Program program;
   const Binding partials =
-      sums_later ? program.add_scratch(sizeof(float) * choice.splits * output_count(whole))
-                 : Binding();
+      has_partials ? program.add_scratch(sizeof(float) * choice.splits * output_count(whole))
+                   : Binding();
   for (int64_t first = 0; first < whole.batch; first += images) {
     const Convolution conv = with_batch(whole, std::min(images, whole.batch - first));
     const Binding x = Binding::input(0) + first * conv.image_inputs() * size;
@@ -143,7 +144,7 @@ Program ConvolutionShader::program(const Operation& op, const Choice& choice,
     const Binding residual = conv.has_residual ? Binding::input(1) + y.offset : Binding();
     const Binding bias = Binding::to(weights.bias);
     std::vector<Binding> bindings = {x, Binding::to(weights.taps), bias, residual, y};
-    if (splits_sums) bindings.push_back(partials);
+    if (needs.matrix_units) bindings.push_back(partials);
     Launch made = first_launch(conv, choice.threads, choice.splits);
     program.add({pipeline(conv), std::move(bindings), std::move(made.params), uint(made.groups),
                  uint(choice.threads), choice.seconds * double(conv.batch) / double(whole.batch)});
@@ -154,7 +155,7 @@ Program ConvolutionShader::program(const Operation& op, const Choice& choice,
       program.add(streaming_step(backend->pipeline("finish", pass + type_of(conv.dtype).suffix),
                                  std::move(buffers), bytes_of(p), count, 32.0 * double(count)));
     };
-    if (sums_later) finish("sum_splits", {partials, bias, residual, y});
+    if (has_partials) finish("sum_splits", {partials, bias, residual, y});
     if (conv.filter.smooth == Smooth::none) continue;
     if (conv.output_slice.is_dense()) {  // Then a thread's four may span pixels.
       p.channels *= std::exchange(p.pixels, 1);
@@ -173,7 +174,7 @@ std::optional<Paths> ConvolutionShader::paths(const Operation& op, const Choice&
   Launch made = first_launch(with_batch(conv, images), choice.threads, choice.splits);
   // sum_splits takes its parts in eights.
   made.paths.insert(made.paths.end(), {int(packing(conv)), made.groups > 1, choice.splits > 1,
-                                       splits_sums && choice.splits > 8});
+                                       needs.matrix_units && choice.splits > 8});
   return std::move(made.paths);
 }
 

@@ -17,6 +17,14 @@ struct Launch {
 Conv conv_params(const Convolution& conv, Packing packing);
 EpilogueParams epilogue_params(const Convolution& conv);
 
+template <typename Params>
+Params params_for(const Convolution& conv, Packing packing) {
+  Params p = {};
+  p.conv = conv_params(conv, packing);
+  p.epilogue = epilogue_params(conv);
+  return p;
+}
+
 // Whether a tile can overhang the image without its coordinates overflowing.
 bool has_headroom(const Convolution& conv);
 
@@ -28,15 +36,14 @@ PositionRange transposed_positions(const Axis& axis);
 
 class ConvolutionShader : public Shader {
  public:
-  ConvolutionShader(const char* family_name, const char* kernel_name)
-      : Shader(typeid(Convolution), family_name, kernel_name) {}
+  using Shader::Shader;
 
   virtual bool supports(const Convolution& conv) const = 0;
   virtual Packing packing(const Convolution& conv) const = 0;
   // For a convolution that it supports, with under 2^31 elements in the whole batch.
   virtual Launch launch(const Convolution& conv, int threads, int splits) const = 0;
   // The most parts that it can usefully split a threadgroup's work into.
-  virtual int most_splits(const Convolution&) const { return 1; }
+  virtual int most_splits(const Convolution& conv) const = 0;
 
   void offer(const Operation& op, Choices& choices) const final;
   std::shared_ptr<const Packed> pack(const Operation& op, const Constants& weights,
@@ -49,22 +56,44 @@ class ConvolutionShader : public Shader {
   // do not for a single image.
   int64_t images_per_step(const Convolution& conv, int threads, int splits) const;
 
- protected:
-  template <typename Params>
-  Params params_for(const Convolution& conv) const {
-    Params p = {};
-    p.conv = conv_params(conv, packing(conv));
-    p.epilogue = epilogue_params(conv);
-    return p;
-  }
-
-  bool splits_sums = false;  // Whether its parts leave partial sums, for a second pass to add up.
-
  private:
+  // The kernels on the matrix tile split their reduction, and a second pass adds up the parts.
+  bool sums_later(int splits) const { return needs.matrix_units && splits > 1; }
   bool can_run(const Convolution& conv) const;
   Launch first_launch(const Convolution& conv, int threads, int splits) const;
   double seconds(const Convolution& conv, int threads, int splits) const;
 };
+
+// A family derives from this, with a field for each column of its table of variants, and with the
+// first four functions of ConvolutionShader. It may hide these defaults.
+struct Variant {
+  Needs needs() const { return {}; }
+  int most_splits(const Convolution&) const { return 1; }
+  const char* name;
+};
+
+template <typename Family>
+struct VariantShader final : ConvolutionShader {
+  VariantShader(const char* stem, Family settings)
+      : ConvolutionShader(typeid(Convolution), stem, settings.name, settings.needs()),
+        variant(settings) {}
+  bool supports(const Convolution& conv) const override { return variant.supports(conv); }
+  Packing packing(const Convolution& conv) const override { return variant.packing(conv); }
+  int most_splits(const Convolution& conv) const override { return variant.most_splits(conv); }
+  Launch launch(const Convolution& conv, int threads, int splits) const override {
+    return variant.launch(conv, threads, splits);
+  }
+  const Family variant;
+};
+
+// Each makes a Family from a row of its table. The second's starts with the shader's type V.
+#define VARIANT(name, ...) {{#name}, __VA_ARGS__},
+#define VECTOR_VARIANT(name, V, ...) VARIANT(name, std::string_view(#V) == "float4" ? 4 : 1, __VA_ARGS__)
+
+template <typename Family>
+void add_family(GpuBackend& backend, const char* stem, std::initializer_list<Family> variants) {
+  for (const Family& variant : variants) backend.add<VariantShader<Family>>(stem, variant);
+}
 
 inline bool is_plain(const Window& window, int size, int stride) {
   return window.size == size && window.stride == stride && window.dilation == 1;
@@ -74,9 +103,6 @@ inline bool has_plain_stride(const Filter& filter, int stride) {
   return is_plain(filter.rows, filter.rows.size, stride) &&
          is_plain(filter.columns, filter.columns.size, stride);
 }
-
-// For the kernels whose variants name the shader's type V.
-constexpr int components_of(std::string_view type) { return type == "float4" ? 4 : 1; }
 
 inline bool fits_vectors(const Convolution& conv, int components) {
   return components == 1 || (conv.filter.group_outputs() == 1 && conv.x_alignment() % 4 == 0 &&

@@ -1,4 +1,3 @@
-#include "gpu/convolution/kernel.h"
 #include "gpu/dense/lowering.h"
 
 namespace mtlconv::gpu {
@@ -9,30 +8,28 @@ namespace {
 
 constexpr int kPixels = 4;
 
-class Dense3x3 : public ConvolutionShader {
- public:
-  Dense3x3(const char* variant, int stride, bool aligned)
-      : ConvolutionShader("dense_3x3", variant), stride_(stride), aligned_(aligned) {}
+struct Dense3x3 : Variant {
+  int stride;
+  bool aligned;
 
-  bool supports(const Convolution& conv) const override {
+  Packing packing(const Convolution&) const { return Packing::side_by_side; }
+
+  bool supports(const Convolution& conv) const {
     const Filter& filter = conv.filter;
     return !filter.transposed && lowering_of(conv) &&
-           is_plain(filter.rows, 3, filter.rows.stride) && is_plain(filter.columns, 3, stride_) &&
-           (!aligned_ || inputs_come_in(conv, 4)) && has_headroom(conv);
+           is_plain(filter.rows, 3, filter.rows.stride) && is_plain(filter.columns, 3, stride) &&
+           (!aligned || inputs_come_in(conv, 4)) && has_headroom(conv);
   }
 
-  Packing packing(const Convolution&) const override { return Packing::side_by_side; }
-
-  Launch launch(const Convolution& conv, int threads, int) const override {
-    auto p = params_for<Dense3x3Params>(conv);
+  Launch launch(const Convolution& conv, int threads, int) const {
+    auto p = params_for<Dense3x3Params>(conv, packing(conv));
     p.blocks = blocks_of(conv.filter.groups, conv.filter.group_outputs(), 4);
     p.conv.columns.tiles = divisor(ceil_div(conv.out_width, kPixels));
 
     const double vector = 4.0 * double(size_of(conv.dtype)), sums = kPixels;
-    const double steps = 3.0 * ceil_div(p.conv.group_inputs, 4u),
-                 span = (kPixels - 1) * stride_ + 3;
+    const double steps = 3.0 * ceil_div(p.conv.group_inputs, 4u), span = (kPixels - 1) * stride + 3;
     const double widening = conv.dtype == DType::float16 ? 4 : 0;
-    const double input_loads = span * (aligned_ ? 1 : std::min<double>(p.conv.group_inputs, 4));
+    const double input_loads = span * (aligned ? 1 : std::min<double>(p.conv.group_inputs, 4));
     const double components = p.conv.group_inputs < 4 ? 3 : 4;
     // A SIMD group's threads on one tile read neighbouring inputs and weights.
     const double sharers = std::min<double>(p.blocks.all.value, 32);
@@ -42,7 +39,7 @@ class Dense3x3 : public ConvolutionShader {
     work.instructions =
         120 + steps * work.code_instructions + sums * (p.epilogue.aligned ? 35 : 110);
     work.near_bytes =
-        steps * (input_loads * 1.8 * line_bytes(p.conv.x_pitch * vector * stride_) / sharers +
+        steps * (input_loads * 1.8 * line_bytes(p.conv.x_pitch * vector * stride) / sharers +
                  3 * components * std::max(sharers / 32 * vector, 4.0)) +
         sums * std::max(vector, line_bytes(p.conv.y_pitch * vector) / sharers) *
             (p.epilogue.aligned ? 1 : 4);
@@ -54,18 +51,12 @@ class Dense3x3 : public ConvolutionShader {
             work,
             {tiling(conv.out_width, kPixels)}};
   }
-
- private:
-  int stride_;
-  bool aligned_;
 };
 
 }  // namespace
 
 void add_dense_3x3(GpuBackend& backend) {
-#define ADD(name, ...) backend.add<Dense3x3>(#name, __VA_ARGS__);
-  DENSE_3X3_VARIANTS(ADD)
-#undef ADD
+  add_family<Dense3x3>(backend, "dense_3x3", {DENSE_3X3_VARIANTS(VARIANT)});
 }
 
 }  // namespace mtlconv::gpu

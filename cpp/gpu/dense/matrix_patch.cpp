@@ -1,6 +1,5 @@
 #include <cmath>
 
-#include "gpu/convolution/kernel.h"
 #include "gpu/dense/lowering.h"
 
 namespace mtlconv::gpu {
@@ -27,22 +26,13 @@ struct Strips {
   int chunks;      // and as many of each one's chunks as fit.
 };
 
-class MatrixPatch : public ConvolutionShader {
- public:
-  MatrixPatch(const char* variant, int bm, int bn, int units, int wm, int wn, int stages)
-      : ConvolutionShader("matrix_patch", variant),
-        bm_(bm),
-        bn_(bn),
-        units_(units),
-        wm_(wm),
-        wn_(wn),
-        stages_(stages) {
-    fixed_threads = 32 * wm * wn;
-    shared_size = PATCH_SLOTS;
-    needs_matrix_units = splits_sums = true;
-  }
+struct MatrixPatch : Variant {
+  int bm, bn, step_units, wm, wn, stages;
 
-  bool supports(const Convolution& conv) const override {
+  Packing packing(const Convolution& conv) const { return in_units(*lowering_of(conv)); }
+  Needs needs() const { return {32 * wm * wn, PATCH_SLOTS, true}; }
+
+  bool supports(const Convolution& conv) const {
     if (conv.dtype != DType::float16 || !lowering_of(conv) || !has_headroom(conv)) {
       return false;
     }
@@ -55,20 +45,18 @@ class MatrixPatch : public ConvolutionShader {
     if (!strips) return false;
     // One step must hold the batch, since a later one's inputs might not start on 16 bytes.
     const double positions = double(strips->count * strips->pitch) * double(strips->height);
-    const double threads = std::ceil(positions / bm_) * fixed_threads * double(lowered.parts) *
-                           ceil_div<int64_t>(lowered.gemm.N, bn_);
+    const double threads = std::ceil(positions / bm) * needs().threads * double(lowered.parts) *
+                           ceil_div<int64_t>(lowered.gemm.N, bn);
     const double elements = double(std::max(conv.image_inputs(), conv.image_outputs()));
     return double(conv.batch) * std::max({positions, threads, elements}) < kLargest;
   }
 
-  Packing packing(const Convolution& conv) const override { return in_units(*lowering_of(conv)); }
-
   // A split without channels would miss the barriers in the shader's loop.
-  int most_splits(const Convolution& conv) const override {
+  int most_splits(const Convolution& conv) const {
     return ceil_div(conv.filter.group_inputs(), 16);
   }
 
-  Launch launch(const Convolution& conv, int, int splits) const override {
+  Launch launch(const Convolution& conv, int, int splits) const {
     Lowered lowered = lower(conv, true);
     const Strips strips = *best_strips(lowered, splits);
     const int64_t positions = conv.batch * strips.count * strips.height * strips.pitch;
@@ -78,7 +66,7 @@ class MatrixPatch : public ConvolutionShader {
     PatchParams p = {};
     p.gemm = lowered.gemm;
     p.epilogue = epilogue_params(conv);
-    p.grid = matrix_grid(conv, lowered, bn_, splits);
+    p.grid = matrix_grid(conv, lowered, bn, splits);
     p.strips = divisor(strips.count);
     p.strip_width = uint(strips.width);
     p.pixels = uint(strips.pixels);
@@ -90,14 +78,13 @@ class MatrixPatch : public ConvolutionShader {
     const int chunks = ceil_div(conv.filter.group_inputs(), 8);
     const int64_t units =
         int64_t{std::min(chunks, strips.chunks)} * lowered.down.taps * lowered.across.taps;
-    return {bytes_of(p), groups_in(p.grid, positions, bm_), work(p, lowered, splits),
+    return {bytes_of(p), groups_in(p.grid, positions, bm), work(p, lowered, splits),
             lowered.paths(
-                bm_, bn_,
+                bm, bn,
                 {strips.count > 1, chunks % 2, strips.chunks > 2, chunks > strips.chunks * splits,
-                 p.total_inputs % 8 != 0, units % units_ != 0, units > units_ * stages_})};
+                 p.total_inputs % 8 != 0, units % step_units != 0, units > step_units * stages})};
   }
 
- private:
   // Leaves room to multiply a count of chunks by the number of splits.
   static constexpr uint kDeepest = 1 << 26;
   // Leaves room for the last patch, which runs past the last position.
@@ -121,7 +108,7 @@ class MatrixPatch : public ConvolutionShader {
 
   // An even count, the same for each of a split's patches; 0 if not even two fit.
   int chunks_in_patch(const Lowered& lowered, int64_t pixels, int twos) const {
-    const int64_t room = shared_size - stages_ * units_ * bn_ - ceil_div<int64_t>(pixels, 4);
+    const int64_t room = PATCH_SLOTS - stages * step_units * bn - ceil_div<int64_t>(pixels, 4);
     for (int fit = int(std::min<int64_t>(twos, room / pixels / 2)); fit > 0; --fit) {
       const int chunks = 2 * ceil_div(twos, ceil_div(twos, fit));
       if (pixel_slots(lowered, chunks) * pitch_of(pixels, chunks) + pair_slots(lowered, chunks) <=
@@ -148,11 +135,11 @@ class MatrixPatch : public ConvolutionShader {
       strips.pitch = strips.count > 1 ? strips.width + reach
                                       : padded_length(p.columns, gemm.columns, reach, p.folds);
       strips.height = padded_length(p.rows, gemm.rows, lowered.down.reach, p.folds);
-      strips.pixels = bm_ + lowered.down.reach * strips.pitch + reach;
+      strips.pixels = bm + lowered.down.reach * strips.pitch + reach;
       strips.chunks = chunks_in_patch(lowered, strips.pixels, twos);
       if (strips.chunks == 0) continue;
       // Cycles for a threadgroup's products, for its loads, and for waiting on each patch.
-      const double cycles = twos * (taps * bm_ * std::max(bn_, 48) / 128 + strips.pixels) +
+      const double cycles = twos * (taps * bm * std::max(bn, 48) / 128 + strips.pixels) +
                             300.0 * ceil_div(2 * twos, strips.chunks);
       const double cost = cycles * double(strips.count * strips.pitch);
       if (cost < least) best = strips, least = cost;
@@ -162,22 +149,22 @@ class MatrixPatch : public ConvolutionShader {
 
   Work work(const PatchParams& p, const Lowered& lowered, int splits) const {
     const uint inputs = p.gemm.conv.group_inputs;
-    const double threads = fixed_threads, sums = bm_ * bn_ / threads;
+    const double threads = needs().threads, sums = bm * bn / threads;
     const double chunks = std::ceil(ceil_div(inputs, 8u) / double(splits));
     const double units = 2 * std::ceil(chunks * lowered.mean_depth / inputs / 2);
     const double patches = std::ceil(chunks / p.chunks);
-    const double steps = patches * std::ceil(units / patches / units_);
-    const double filled = p.gemm.N / (double(p.grid.column_blocks.value) * bn_);
+    const double steps = patches * std::ceil(units / patches / step_units);
+    const double filled = p.gemm.N / (double(p.grid.column_blocks.value) * bn);
     const bool realigns = inputs % 8 != 0;
     const double pixels = std::ceil(p.pixels / threads);
     const double copies = std::ceil(p.pixels / std::floor(threads / p.pixel_slots.value));
     const double a_slots = p.pixels * chunks / threads;
-    const double b_slots = units * bn_ / threads;
-    const double operand_bytes = units / 2 * (bm_ / wm_ + bn_ / wn_ * (wm_ % 4 ? 1 : 0.076));
+    const double b_slots = units * bn / threads;
+    const double operand_bytes = units / 2 * (bm / wm + bn / wn * (wm % 4 ? 1 : 0.076));
     const double stores = sums * filled * (p.epilogue.aligned ? 0.25 : 1);
 
     Work work;
-    work.code_instructions = 49 + units_ * (0.64 + bn_ / threads * 9.7);
+    work.code_instructions = 49 + step_units * (0.64 + bn / threads * 9.7);
     work.instructions = 45 + pixels * 61 + steps * work.code_instructions +
                         patches * (50 + copies * 17) +
                         (realigns ? pixels * (chunks * 13 + patches * 110) : 0) +
@@ -187,20 +174,16 @@ class MatrixPatch : public ConvolutionShader {
                       16 * (a_slots * (1.2 + (realigns ? 1.8 : 0)) + b_slots) + stores * 15;
     work.far_bytes =
         16 * (a_slots * 0.63 + b_slots * 0.78) + sums * filled * (splits > 1 ? 4 : 2) * 0.71;
-    work.round_trips = 0.24 + sums * 0.014 + patches * 1.5 + steps * 0.15 / (stages_ - 0.66);
+    work.round_trips = 0.24 + sums * 0.014 + patches * 1.5 + steps * 0.15 / (stages - 0.66);
     work.registers = std::min(46 + sums * 1.4, 128.0);
     return work;
   }
-
-  int bm_, bn_, units_, wm_, wn_, stages_;
 };
 
 }  // namespace
 
 void add_matrix_patch(GpuBackend& backend) {
-#define ADD(name, ...) backend.add<MatrixPatch>(#name, __VA_ARGS__);
-  MATRIX_PATCH_VARIANTS(ADD)
-#undef ADD
+  add_family<MatrixPatch>(backend, "matrix_patch", {MATRIX_PATCH_VARIANTS(VARIANT)});
 }
 
 }  // namespace mtlconv::gpu

@@ -6,30 +6,26 @@ namespace mtlconv::gpu {
 
 namespace {
 
-class TransposedStaged : public ConvolutionShader {
- public:
-  TransposedStaged(const char* variant, int side)
-      : ConvolutionShader("transposed_staged", variant), side_(side) {
-    fixed_threads = side * side;
-    shared_size = TRANSPOSED_STAGED_PIXELS * TRANSPOSED_STAGED_SLICES;
-  }
+struct TransposedStaged : Variant {
+  int side;
 
-  bool supports(const Convolution& conv) const override {
+  Packing packing(const Convolution&) const { return Packing::matrices; }
+  Needs needs() const { return {side * side, TRANSPOSED_STAGED_PIXELS * TRANSPOSED_STAGED_SLICES}; }
+
+  bool supports(const Convolution& conv) const {
     const Filter& filter = conv.filter;
     return filter.transposed && has_headroom(conv) &&
            int64_t{patch(filter.rows)} * patch(filter.columns) <= TRANSPOSED_STAGED_PIXELS;
   }
 
-  Packing packing(const Convolution&) const override { return Packing::matrices; }
-
-  Launch launch(const Convolution& conv, int, int) const override {
+  Launch launch(const Convolution& conv, int, int) const {
     const Filter& filter = conv.filter;
-    auto p = params_for<TransposedStagedParams>(conv);
+    auto p = params_for<TransposedStagedParams>(conv, packing(conv));
     p.blocks = blocks_of(filter.groups, filter.group_outputs(), 4);
     p.rows = phase_params(conv.filter.rows);
     p.columns = phase_params(conv.filter.columns);
-    p.conv.rows.tiles = divisor(ceil_div(conv.out_height, side_));
-    p.conv.columns.tiles = divisor(ceil_div(conv.out_width, side_));
+    p.conv.rows.tiles = divisor(ceil_div(conv.out_height, side));
+    p.conv.columns.tiles = divisor(ceil_div(conv.out_width, side));
     p.patch_rows = patch(filter.rows);
     p.patch_columns = patch(filter.columns);
 
@@ -41,22 +37,17 @@ class TransposedStaged : public ConvolutionShader {
     return {bytes_of(p),
             groups_for_tiles(p.conv, p.blocks.all.value, 1),
             work,
-            {tiling(conv.out_height, side_), tiling(conv.out_width, side_), rounds > 1}};
+            {tiling(conv.out_height, side), tiling(conv.out_width, side), rounds > 1}};
   }
 
- private:
-  // The most inputs that reach `side_` neighbouring outputs.
-  int patch(const Window& window) const { return (side_ + window.span() - 2) / window.stride + 1; }
-
-  int side_;
+  // The most inputs that reach `side` neighbouring outputs.
+  int patch(const Window& window) const { return (side + window.span() - 2) / window.stride + 1; }
 };
 
 }  // namespace
 
 void add_transposed_staged(GpuBackend& backend) {
-#define ADD(name, ...) backend.add<TransposedStaged>(#name, __VA_ARGS__);
-  TRANSPOSED_STAGED_VARIANTS(ADD)
-#undef ADD
+  add_family<TransposedStaged>(backend, "transposed_staged", {TRANSPOSED_STAGED_VARIANTS(VARIANT)});
 }
 
 }  // namespace mtlconv::gpu
