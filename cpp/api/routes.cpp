@@ -13,7 +13,7 @@ namespace mtlconv::detail {
 namespace {
 
 // Counted apart, so that a stream of new shapes does not push out what took time to tune.
-constexpr std::ptrdiff_t kMostPlanned = 32, kMostTuned = 256;
+constexpr std::size_t kMostPlanned = 32, kMostTuned = 256;
 
 // Layers share these, so that fork can take them all: a child must not inherit one that is held.
 // Nothing that takes another lock, such as freeing a route, happens under them.
@@ -165,10 +165,17 @@ std::shared_ptr<const Route> Routes::complete(Encoder& encoder, Route route) {
         same_input && made->tuned && !(other.tuned && other.choice.launches_as(made->choice));
     at = same_call || is_outdated ? drop(at) : at + 1;
   }
-  const auto alike = [&](const auto& other) { return other->tuned == made->tuned; };
-  if (std::count_if(routes_.begin(), routes_.end(), alike) >=
-      (made->tuned ? kMostTuned : kMostPlanned)) {
-    drop(std::find_if(routes_.begin(), routes_.end(), alike));
+  // The limit is on inputs, however many kinds of call each has met.
+  std::vector<const Route*> recent = {made.get()};
+  for (auto at = routes_.end(); at != routes_.begin();) {
+    const Route& other = **--at;
+    const auto same_input = [&](const Route* route) {
+      return serves(other, route->device, route->input, route->call.dtype);
+    };
+    if (other.tuned != made->tuned || std::any_of(recent.begin(), recent.end(), same_input))
+      continue;
+    recent.push_back(&other);
+    if (recent.size() > (made->tuned ? kMostTuned : kMostPlanned)) recent.pop_back(), at = drop(at);
   }
   routes_.push_back(made);
   return made;
@@ -194,8 +201,7 @@ std::shared_ptr<const Route> Routes::find(Encoder& encoder, const Device& device
 std::shared_ptr<const Route> Routes::plan(const Device& device, const Shape& input, DType dtype) {
   Backend& backend = Access::backend(device);
   auto route = find(backend, device, input, {dtype});
-  Route with_residual = outline(device, input, {dtype, dtype, dtype});
-  choose(backend, with_residual);
+  find(backend, device, input, {dtype, dtype, dtype});
   return route;
 }
 

@@ -37,7 +37,7 @@ class Routes {
 
   std::shared_ptr<const Route> find(Encoder& encoder, const Device& device, const Shape& input,
                                     const Call& call);
-  // Also checks the kernel as it would run with a residual, which encoding cannot do later.
+  // Also makes the route with a residual, since encoding can neither check a kernel nor wait.
   std::shared_ptr<const Route> plan(const Device& device, const Shape& input, DType dtype);
   // Its choice serves every kind of call with that shape and type.
   std::shared_ptr<const Route> tune(const Device& device, const Shape& input, DType dtype);

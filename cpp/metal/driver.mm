@@ -12,8 +12,6 @@
 namespace mtlconv::metal {
 namespace {
 
-using detail::join;
-
 constexpr std::size_t kCopyUnit = 4;  // On macOS a blit moves whole words.
 // Bounds the staging buffer, and a blit's time on the slowest bus.
 constexpr std::size_t kLongestCopy = 32 << 20;

@@ -213,9 +213,12 @@ int64_t Convolution::y_alignment() const {
 
 Constants Convolution::random_constants() const {
   const std::size_t outputs = filter.out_channels, depth = filter.taps() * filter.group_inputs();
+  std::vector<float> bias = random_values(outputs, DType::float32, 11);
+  // A hasty tanh or exp gives NaN on a large argument.
+  if (filter.smooth != Smooth::none && outputs > 4)
+    bias[1] = filter.smooth == Smooth::tanh ? 100 : -100;
   return {random_values(outputs * depth, dtype, 10, std::min(3 / std::sqrt(float(depth)), 1.f)),
-          random_values(outputs, DType::float32, 11),
-          random_values(filter.has_slopes ? outputs : 0, DType::float32, 12)};
+          bias, random_values(filter.has_slopes ? outputs : 0, DType::float32, 12)};
 }
 
 Doubles Convolution::reference(const std::vector<Doubles>& inputs, const Constants& weights) const {

@@ -88,7 +88,7 @@ struct Shrinker {
     const std::int64_t most = size / 2 / step;
     const double work = most > 0 ? op.work() : 0;
     if (work <= enough) return false;
-    for (std::int64_t steps = most; steps > std::max<std::int64_t>(most - 8, 0); --steps) {
+    for (std::int64_t steps = most; steps > std::max<std::int64_t>(most - 16, 0); --steps) {
       const auto smaller = op.clone();
       resize(static_cast<Op&>(*smaller), size - steps * step);
       if (accepts(*smaller) && smaller->work() < work) return resize(op, size - steps * step), true;

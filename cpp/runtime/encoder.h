@@ -39,6 +39,10 @@ class Encoder {
   // Memory for the work that goes here. `bytes` may be 0. Both throw OutOfMemory.
   virtual std::shared_ptr<Buffer> allocate(std::size_t bytes) = 0;
   virtual std::shared_ptr<Buffer> upload(const void* data, std::size_t bytes) = 0;
+  template <typename T>
+  Binding constant(const std::vector<T>& values) {
+    return {Binding::Kind::constant, 0, 0, upload(values.data(), values.size() * sizeof(T))};
+  }
   // If not, nothing may wait for the device on its behalf, so first-use checks are put off.
   virtual bool may_wait() const { return true; }
   virtual void launch(const Step& step, const Arguments& arguments) = 0;

@@ -27,13 +27,12 @@ void check_device_runs(Backend& backend) {
   }
 }
 
-std::optional<std::string> check(Backend& backend, const Operation& op, Choice choice) {
+std::optional<std::string> check(Backend& backend, const Operation& sample, Choice choice) {
   backend.check_may_wait();
-  const auto sample = sample_of(op, choice);
   choice.seconds = 0;  // It was for the whole op.
   std::string failure = "its result on a small input disagrees with the reference";
   try {
-    Trial trial(backend, *sample);
+    Trial trial(backend, sample);
     if (trial.agrees(trial.result(choice), trial.reference())) return {};
   } catch (const DeviceError& error) {
     failure = error.what();
@@ -42,17 +41,24 @@ std::optional<std::string> check(Backend& backend, const Operation& op, Choice c
   return failure;
 }
 
-std::optional<std::string> verdict(Backend& backend, const Operation& op, const Choice& choice,
+std::optional<std::string> verdict(Backend& backend, const Operation& op, Choice choice,
                                    bool may_check) {
   auto& [mutex, failures, warned] = backend.verdicts;
   const std::pair key = {choice.kernel, paths_of(op, choice).value()};
   std::unique_lock lock(mutex);
   if (const auto known = failures.find(key); known != failures.end()) return known->second;
   if (!may_check) return {};
-  lock.unlock();
-  const auto failure = check(backend, op, choice);
-  lock.lock();
-  return failures.emplace(key, failure).first->second;
+  // A sample that had to give up some paths vouches only for its own.
+  const auto sample = sample_of(op, choice);
+  const std::pair checked = {choice.kernel, paths_of(*sample, choice).value()};
+  if (!failures.count(checked)) {
+    lock.unlock();
+    const auto failure = check(backend, *sample, choice);
+    lock.lock();
+    failures.emplace(checked, failure);
+  }
+  if (failures[checked]) failures.emplace(key, failures[checked]);
+  return failures[checked];
 }
 
 }  // namespace

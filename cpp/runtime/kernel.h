@@ -28,6 +28,7 @@ using Choices = std::vector<Choice>;
 // Constants as some kernels read them.
 struct Packed {
   virtual ~Packed() = default;
+  std::vector<Binding> buffers;
 };
 
 // Every op that it is given is valid, and of its `kind`. An operand's binding is at its first
@@ -40,9 +41,12 @@ class Kernel {
 
   // Appends each way in which it can run `op`, without touching the device.
   virtual void offer(const Operation& op, Choices& choices) const = 0;
-  virtual std::shared_ptr<const Packed> pack(const Operation&, const Constants&, const Choice&,
-                                             Encoder&) const {
-    return nullptr;
+  // By default, a buffer of float32 for each constant.
+  virtual std::shared_ptr<const Packed> pack(const Operation&, const Constants& constants,
+                                             const Choice&, Encoder& encoder) const {
+    auto packed = std::make_shared<Packed>();
+    for (const auto& values : constants) packed->buffers.push_back(encoder.constant(values));
+    return packed;
   }
   virtual Program program(const Operation& op, const Choice& choice,
                           const std::shared_ptr<const Packed>& packed) const = 0;

@@ -39,9 +39,6 @@ struct Binding {
 
   static Binding input(int index) { return {Kind::input, index}; }
   static Binding output() { return {Kind::output}; }
-  static Binding to(std::shared_ptr<const Buffer> constant) {
-    return {Kind::constant, 0, 0, std::move(constant)};
-  }
   // The same buffer, so many bytes further on.
   Binding operator+(std::size_t bytes) const { return {kind, index, offset + bytes, constant}; }
 

@@ -8,6 +8,8 @@
 namespace mtlconv::detail {
 namespace {
 
+constexpr std::size_t kGuardElements = 64;  // After the output.
+
 // An operand's values in their whole tensor, with NaN around a slice.
 template <typename Values>
 std::vector<float> in_tensor(const Values& values, const Operand& operand, Slice slice) {
@@ -54,7 +56,7 @@ Trial::Trial(Backend& backend, const Operation& op)
   }
   auto [shape, dtype] = op.output();
   shape.back() = op.output_slice.pitch(shape.back());
-  output_ = backend.allocate(element_count(shape) * size_of(dtype));
+  output_ = backend.allocate((element_count(shape) + kGuardElements) * size_of(dtype));
 }
 
 Program Trial::compile(const Choice& choice) {
@@ -95,7 +97,9 @@ std::vector<float> Trial::reference() const {
     const auto values = random_values(element_count(input.shape), input.dtype, int(inputs.size()));
     inputs.emplace_back(values.begin(), values.end());
   }
-  return in_tensor(op_.reference(inputs, constants_), op_.output(), op_.output_slice);
+  auto expected = in_tensor(op_.reference(inputs, constants_), op_.output(), op_.output_slice);
+  expected.resize(expected.size() + kGuardElements, NAN);
+  return expected;
 }
 
 bool Trial::agrees(const std::vector<float>& actual, const std::vector<float>& expected) const {

@@ -18,8 +18,8 @@ class Trial {
   // Waits for the runs, and throws DeviceError if one failed.
   void wait() { backend_.wait(*output_); }
 
-  // The output's whole tensor. It starts as NaN, so that an element that is never written shows,
-  // and so does one that is written outside a slice.
+  // The output's whole tensor and a little more. It starts as NaN, so that an element that is
+  // never written shows, and so does one that is written outside a slice or past the end.
   std::vector<float> result(const Choice& choice);
   std::vector<float> reference() const;
   // Whether all their differences are rounding.

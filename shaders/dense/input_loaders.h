@@ -137,7 +137,9 @@ template <typename T, int BM, int BN, int BK, int THREADS>
 METAL_FUNC void start(thread GatherLoader<T, BM, BN, BK, THREADS>& a, Source<T> x, Block block,
                       uint /* k */, uint tid, Shared windows, CONSTANT(Gemm) gemm) {
   CONSTANT(Conv) conv = gemm.conv;
-  a = {x, reduction_of(block.part, gemm), windows, tid};
+  const GatherLoader<T, BM, BN, BK, THREADS> fresh = {x, reduction_of(block.part, gemm), windows,
+                                                      tid};
+  a = fresh;
   for (uint row = tid; row < BM; row += THREADS) {
     const Pixel corner = corner_at(block.first_position + row, block.part, gemm);
     const uint taps = taps_inside(corner.row, conv.rows.inputs) |

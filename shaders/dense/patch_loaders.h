@@ -57,7 +57,9 @@ METAL_FUNC void start(thread PatchLoader<THREADS>& a, Source<half> x, Block bloc
   CONSTANT(Phase) rows = p.gemm.rows.phases[block.part.row_phase];
   CONSTANT(Phase) columns = p.gemm.columns.phases[block.part.column_phase];
   const Shared pixels = advance(room, p.pair_slots);
-  a = {x, tid, room, pixels, advance(pixels, (p.pixels + 3) / 4), 0, 0};
+  const PatchLoader<THREADS> fresh = {x, tid, room, pixels, advance(pixels, (p.pixels + 3) / 4),
+                                      0, 0};
+  a = fresh;
 
   const uint tap_rows = uint(rows.taps), tap_columns = uint(columns.taps);
   ROLLED for (uint pair = tid; pair < p.chunks / 2 * tap_rows * tap_columns; pair += THREADS) {

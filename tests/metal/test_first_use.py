@@ -44,6 +44,8 @@ MISTAKES = {
         (SLOTS, {"w": (200, 3, 3, 8)}, "dense/weight_loader.h", "block.first_column + ", ""),
     "odd outputs":
         (SLOTS, {"w": (7, 3, 3, 8)}, "dense/matrix_epilogue.h", "slot * 4 + index", "slot * 4"),
+    "a wide short block": (SLOTS, {"w": (28, 3, 3, 8)} | LARGE, "dense/matrix.metal",
+                           "% WN * (BN / WN)", "% WN * (BN / WN + 8)"),
     "a residual": (SLOTS, {"residual": True}, EPILOGUE, "value += read4", "value = read4"),
     "slopes": (SLOTS, {"activation": "prelu"}, EPILOGUE, "value * slope", "value"),
     "an upper bound": (SLOTS, {"activation": "relu6"}, EPILOGUE, "? high :", "? value :"),
@@ -52,6 +54,8 @@ MISTAKES = {
     "gathering through padding":
         (GATHER, {"padding_mode": "reflect"}, LOADERS, "tap.row, conv.rows)", "1, conv.rows)"),
     "realigning": (PATCH, {"x": (1, 6, 8, 11), "w": (8, 3, 3, 11)}, PATCHES, "offset & 1u", "0u"),
+    "copying four pixels at once": (PATCH, {"x": (1, 20, 40, 8), "w": (8, 9, 9, 8)}, PATCHES,
+                                    "(slots, pixel + i * step,", "(slots, pixel,"),
     "a second strip": (PATCH, {"x": (1, 3, 2000, 8)}, PATCHES, "strip.remainder *", "0 *"),
     "a multiplier": (TILE, {"w": (16, 3, 3, 1)}, "depthwise/channels.h",
                      "divide(block, conv.group_outputs).quotient", "block % conv.x_pitch"),
@@ -81,6 +85,29 @@ def test_a_mistake_on_a_path_drops_the_kernel_there(tmp_path, kernel, changes, f
         assert_right(plain, plain.run("metal", {kernel!r}))
     """
     in_fresh_python(script, STANDIN_REPLACEMENT=compile_kernels(shaders / family, f"{kernel}_f"))
+
+
+def test_a_tanh_that_overflows_is_caught(tmp_path):
+    finish = shutil.copytree(SHADERS, tmp_path / "shaders") / "convolution/finish.metal"
+    hasty = "(precise::exp(2 * value) - 1) / (precise::exp(2 * value) + 1)"
+    edit(finish, "precise::tanh(value)", hasty)
+    script = """
+        layer = mtlconv.Depthwise(np.ones((3, 3, 8)), activation="tanh", kernel="depthwise_general")
+        with pytest.raises(mtlconv.DeviceError, match="disagrees"):
+            layer.plan((1, 9, 9, 8))
+    """
+    in_fresh_python(script, STANDIN_REPLACEMENT=compile_kernels(finish, "smooth"))
+
+
+def test_a_write_past_the_end_is_caught(tmp_path):
+    shader = shutil.copytree(SHADERS, tmp_path / "shaders") / "depthwise/depthwise_general.metal"
+    stray = "write(y, output_offset(conv, conv.batch, 0, 0), 0.0f)"
+    edit(shader, "batch) return;", f"batch) return {stray};")
+    script = """
+        with pytest.raises(mtlconv.DeviceError, match="disagrees"):
+            mtlconv.Depthwise(np.ones((3, 3, 8)), kernel="depthwise_general").plan((1, 9, 9, 8))
+    """
+    in_fresh_python(script, STANDIN_REPLACEMENT=compile_kernels(shader))
 
 
 def test_layers_that_take_the_same_paths_share_one_check():

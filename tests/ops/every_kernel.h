@@ -21,7 +21,8 @@ inline Slice draw_slice(Random& random) {
 }
 
 // Runs each of the test devices' kernels for `Op` on `count` ops from `draw(random)` that it takes.
-// Returns the names of those that took none.
+// Returns the names of those that took none. The planner's own choice runs too, so that a slice
+// which no kernel takes goes through its copies.
 template <typename Op, typename Draw>
 std::vector<std::string> check_every_kernel(int count, Draw draw) {
   std::vector<std::string> idle;
@@ -45,7 +46,13 @@ std::vector<std::string> check_every_kernel(int count, Draw draw) {
     }
     require(!runs.empty(), backend.name, " has no kernel for this op");
     for (const auto& [name, times] : runs) {
+      std::cout << backend.name << ' ' << name << ": " << times << " ops\n";
       if (times == 0) idle.push_back(name);
+    }
+    for (int seed = 0; seed < count; ++seed) {
+      Random random(seed);
+      const Op op = draw(random);
+      check_choice(backend, op, rank(backend, op).at(0), seed);
     }
   }
   return idle;

@@ -58,6 +58,20 @@ void test_vast_ops_have_small_samples(const Backend& backend) {
   }
 }
 
+// Its phases are merged for some sizes and not for others.
+void test_a_sample_keeps_its_packing(const Backend& backend) {
+  Convolution conv;
+  conv.dtype = DType::float16;
+  conv.filter = {true, 1024, 512, 1, {8, 2, 1}, {8, 2, 1}};
+  conv.set_input({2, 32, 32, 1024}, 3, 0, "test", Layout::nhwc);
+  for (Choice choice : rank(backend, conv)) {
+    const auto sample = sample_of(conv, choice);
+    Choices own;
+    choice.kernel->offer(*sample, own);
+    require(own.at(0).packing == choice.packing, choice.kernel->name, " would misread its weights");
+  }
+}
+
 void test_a_callers_clamp_cannot_hide_the_sums(const Backend& backend) {
   Convolution conv;
   conv.filter.set_activation(Activation::clamp(100, 200));
@@ -74,5 +88,6 @@ int main() {
   const auto backend = idle_gpu();
   test_a_sample_is_small_and_takes_the_same_paths(backend);
   test_vast_ops_have_small_samples(backend);
+  test_a_sample_keeps_its_packing(backend);
   test_a_callers_clamp_cannot_hide_the_sums(backend);
 }

@@ -16,10 +16,6 @@ constexpr int kSplitChoices[] = {1, 2, 3, 4, 6, 8, 12, 16, 24, 32};
 // Partial sums stay within this, which also keeps splits to layers too small to fill a GPU.
 constexpr double kMostScratchBytes = 16e6;
 
-struct GpuWeights final : Packed {
-  std::shared_ptr<Buffer> taps, bias;
-};
-
 Convolution with_batch(Convolution conv, int64_t batch) {
   conv.batch = batch;
   return conv;
@@ -116,20 +112,18 @@ std::shared_ptr<const Packed> ConvolutionShader::pack(const Operation& op, const
                                                       const Choice& choice,
                                                       Encoder& encoder) const {
   const auto& conv = op.as<Convolution>();
-  const auto upload = [&](const auto& values) {
-    return encoder.upload(values.data(), values.size() * sizeof(values[0]));
-  };
-  auto packed = std::make_shared<GpuWeights>();
-  packed->bias = upload(pack_bias(Packing(choice.packing), weights));
   const std::vector<float> taps = pack_taps(Packing(choice.packing), conv, weights[kTaps]);
-  packed->taps = conv.dtype == DType::float32 ? upload(taps) : upload(stored_as(taps, conv.dtype));
+  auto packed = std::make_shared<Packed>();
+  packed->buffers = {conv.dtype == DType::float32 ? encoder.constant(taps)
+                                                  : encoder.constant(stored_as(taps, conv.dtype)),
+                     encoder.constant(pack_bias(Packing(choice.packing), weights))};
   return packed;
 }
 
 Program ConvolutionShader::program(const Operation& op, const Choice& choice,
                                    const std::shared_ptr<const Packed>& packed) const {
   const auto& whole = op.as<Convolution>();
-  const auto& weights = static_cast<const GpuWeights&>(*packed);
+  const Binding &taps = packed->buffers[kTaps], &bias = packed->buffers[kBias];
   const std::size_t size = size_of(whole.dtype);
   const int64_t images = images_per_step(whole, choice.threads, choice.splits);
   const bool has_partials = sums_later(choice.splits);
@@ -142,8 +136,7 @@ Program ConvolutionShader::program(const Operation& op, const Choice& choice,
     const Binding x = Binding::input(0) + first * conv.image_inputs() * size;
     const Binding y = Binding::output() + first * conv.image_outputs() * size;
     const Binding residual = conv.has_residual ? Binding::input(1) + y.offset : Binding();
-    const Binding bias = Binding::to(weights.bias);
-    std::vector<Binding> bindings = {x, Binding::to(weights.taps), bias, residual, y};
+    std::vector<Binding> bindings = {x, taps, bias, residual, y};
     if (needs.matrix_units) bindings.push_back(partials);
     Launch made = first_launch(conv, choice.threads, choice.splits);
     program.add({pipeline(conv), std::move(bindings), std::move(made.params), uint(made.groups),
@@ -170,10 +163,10 @@ std::optional<Paths> ConvolutionShader::paths(const Operation& op, const Choice&
   const auto& conv = op.as<Convolution>();
   if (!can_run(conv) || choice.splits > std::max(most_splits(conv), 1)) return {};
   const int64_t images = images_per_step(conv, choice.threads, choice.splits);
-  if (images == 0) return {};
+  if (images == 0 || int(packing(conv)) != choice.packing) return {};
   Launch made = first_launch(with_batch(conv, images), choice.threads, choice.splits);
   // sum_splits takes its parts in eights.
-  made.paths.insert(made.paths.end(), {int(packing(conv)), made.groups > 1, choice.splits > 1,
+  made.paths.insert(made.paths.end(), {choice.packing, made.groups > 1, choice.splits > 1,
                                        needs.matrix_units && choice.splits > 8});
   return std::move(made.paths);
 }

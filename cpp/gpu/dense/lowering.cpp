@@ -103,7 +103,11 @@ Paths Lowered::paths(int block_rows, int block_columns, const Paths& more) const
   const auto cuts = [](const GemmAxis& axis, int outputs) {
     return 2 * (axis.first < 0) + (axis.last + int(axis.step.value) > outputs);
   };
-  Paths all = {tiling(gemm.M, block_rows), tiling(gemm.N, block_columns),
+  // A short block leaves out bands and SIMD groups, and how it is stored depends on its width.
+  Paths all = {tiling(gemm.M, block_rows),
+               tiling(gemm.N, block_columns),
+               (std::min<int64_t>(gemm.M, block_rows) - 1) / 16,
+               (gemm.N - 1) % block_columns / 8,
                cuts(gemm.rows, gemm.conv.rows.outputs),
                cuts(gemm.columns, gemm.conv.columns.outputs)};
   all.insert(all.end(), more.begin(), more.end());

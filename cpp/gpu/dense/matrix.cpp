@@ -45,9 +45,7 @@ struct Matrix : Variant {
     return {bytes_of(p), groups_in(p.grid, p.gemm.M, bm), work(p, lowered, splits),
             lowered.paths(bm, bn,
                           {lowered.most_depth % bk != 0, steps > 1, steps > stages,
-                           gather ? masks : tiling(inputs, bk),
-                           // Whether some SIMD group of the last block is idle.
-                           int((p.gemm.N - 1) % bn) < bn - bn / wn})};
+                           gather ? masks : tiling(inputs, bk)})};
   }
 
   // Leaves room to multiply a count of steps by the number of splits.

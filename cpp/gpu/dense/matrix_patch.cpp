@@ -82,7 +82,8 @@ struct MatrixPatch : Variant {
             lowered.paths(
                 bm, bn,
                 {strips.count > 1, chunks % 2, strips.chunks > 2, chunks > strips.chunks * splits,
-                 p.total_inputs % 8 != 0, units % step_units != 0, units > step_units * stages})};
+                 p.total_inputs % 8 != 0, p.pixels > 3 * (needs().threads / p.pixel_slots.value),
+                 units % step_units != 0, units > step_units * stages})};
   }
 
   // Leaves room to multiply a count of chunks by the number of splits.
