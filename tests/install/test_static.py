@@ -37,9 +37,10 @@ def sandbox(tmp_path_factory):
     sandbox = Sandbox(tmp_path_factory.mktemp("static"))
     # The shaders would take minutes. The smallest remains, also as one that gets Hopper's dialect.
     shaders = sandbox.source / "shaders"
-    for shader in set(shaders.glob("*.metal")) - {shaders / "finish.metal"}:
+    finish = shaders / "convolution" / "finish.metal"
+    for shader in set(shaders.glob("*/*.metal")) - {finish}:
         shader.unlink()
-    shutil.copy(shaders / "finish.metal", shaders / "matrix.metal")
+    shutil.copy(finish, shaders / "dense" / "matrix.metal")
     return sandbox
 
 
