@@ -77,12 +77,13 @@ std::unique_ptr<Operation> as_seen(const Operation& op, const Choice& choice) {
 
 Program compile(Backend& backend, Encoder& encoder, const Operation& op, const Choice& choice,
                 const std::shared_ptr<const Packed>& packed) {
-  // A GPU takes a step for every few gigabytes, so a program for such operands would itself be
-  // vast.
-  if (!backend.is_host && op.bytes() > 0x1p44)
-    throw OutOfMemory(backend.name, std::size_t(op.bytes()));
-  if (op.is_dense()) return choice.kernel->program(op, choice, packed);
   Program program, last;
+  // No GPU holds such operands, and their steps would be millions. This fails if it is ever run.
+  if (!backend.is_host && op.bytes() > 0x1p44) {
+    program.add_scratch(std::size_t(op.bytes()));
+    return program;
+  }
+  if (op.is_dense()) return choice.kernel->program(op, choice, packed);
   std::array<Binding, kMostInputs> inputs;
   for (int i = 0; i < kMostInputs; ++i) inputs[i] = Binding::input(i);
   Binding output = Binding::output();

@@ -71,6 +71,14 @@ void test_a_split_reduction_declares_its_scratch() {
   require(program.steps().back().pipeline->name == "sum_splits_f32", program);
 }
 
+void test_a_vast_op_has_a_plan_that_cannot_run() {
+  auto backend = idle_gpu();
+  const Conversion vast(Index{1} << 56, {}, {});
+  const Program program = compile(backend, backend, vast, rank(backend, vast).at(0), nullptr);
+  const auto buffer = backend.allocate(16);
+  require_error<std::bad_alloc>("bytes", [&] { backend.encode(program, {buffer.get()}, *buffer); });
+}
+
 }  // namespace
 }  // namespace mtlconv::test
 
@@ -80,4 +88,5 @@ int main() {
   test_a_step_keeps_to_an_applications_buffers();
   test_a_joined_program_replays_on_any_buffers();
   test_a_split_reduction_declares_its_scratch();
+  test_a_vast_op_has_a_plan_that_cannot_run();
 }
