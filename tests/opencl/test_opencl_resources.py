@@ -12,8 +12,10 @@ pytestmark = pytest.mark.skipif(
 
 
 @pytest.mark.parametrize(("limit", "field"), [("RLIMIT_AS", 0), ("RLIMIT_DATA", 5)])
-def test_memory_may_run_out_at_any_step(limit, field):
+def test_memory_may_run_out_at_any_step(monkeypatch, limit, field):
     """Weights, uploads, conversions and results all fail in turn."""
+    # Otherwise glibc keeps large freed blocks, and a call may fit in those.
+    monkeypatch.setenv("MALLOC_MMAP_THRESHOLD_", "131072")
     run_script(
         f"""
         import itertools, os, resource
