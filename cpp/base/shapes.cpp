@@ -15,6 +15,15 @@ int64_t element_count(const Shape& shape) {
   return count;
 }
 
+std::int64_t broadcast_index(std::int64_t index, const Shape& shape, const Shape& smaller) {
+  std::int64_t offset = 0, stride = 1;
+  for (std::size_t axis = shape.size(); axis-- > 0; index /= shape[axis]) {
+    if (smaller[axis] > 1) offset += index % shape[axis] * stride;
+    stride *= smaller[axis];
+  }
+  return offset;
+}
+
 void check_countable(const char* op, const char* argument, const Shape& shape) {
   if (std::any_of(shape.begin(), shape.end(), [](int64_t size) { return size < 0; })) {
     refuse(op, argument, " has shape ", shape, ", but no size may be negative");

@@ -25,6 +25,9 @@ constexpr Integer round_up(Integer value, Integer multiple) {
 // The number of elements, or the largest int64 if there are more. No size may be negative.
 std::int64_t element_count(const Shape& shape);
 
+// Where element `index` of an array of `shape` is in one that has 1 on some of those axes.
+std::int64_t broadcast_index(std::int64_t index, const Shape& shape, const Shape& smaller);
+
 // Refuses a shape that has a negative size, or whose bytes could not be counted.
 void check_countable(const char* op, const char* argument, const Shape& shape);
 

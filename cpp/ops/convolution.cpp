@@ -98,17 +98,6 @@ Line with_padding(Line line, int64_t before, int64_t after) {
   return line;
 }
 
-// As numpy.pad has it, or -1 for a zero.
-int64_t padded_index(int64_t index, int64_t size, PaddingMode mode) {
-  if (index >= 0 && index < size) return index;
-  if (mode == PaddingMode::zeros) return -1;
-  if (mode == PaddingMode::edge || size == 1) return index < 0 ? 0 : size - 1;
-  if (mode == PaddingMode::wrap) return (index % size + size) % size;
-  const int64_t repeats = mode == PaddingMode::symmetric, period = 2 * (size - 1 + repeats);
-  const int64_t offset = (index % period + period) % period;
-  return offset < size ? offset : period - repeats - offset;
-}
-
 struct Link {
   int64_t input, tap, output;
 };
@@ -127,14 +116,8 @@ std::vector<Link> links(const Convolution& c, bool rows) {
 }
 
 double activate(const Filter& filter, double x, double slope) {
-  x = std::clamp<double>(x < 0 ? x * slope : x, filter.low, filter.high);
-  if (filter.smooth == Smooth::none) return x;
-  if (filter.smooth == Smooth::sigmoid) return 1 / (1 + std::exp(-x));
-  if (filter.smooth == Smooth::tanh) return std::tanh(x);
-  if (x == -INFINITY) return 0;
-  if (filter.smooth == Smooth::silu) return x / (1 + std::exp(-x));
-  if (filter.smooth == Smooth::hardswish) return x * std::clamp(x + 3, 0.0, 6.0) / 6;
-  return x * std::erfc(-x / std::sqrt(2.0)) / 2;
+  return smoothed(filter.smooth,
+                  std::clamp<double>(x < 0 ? x * slope : x, filter.low, filter.high));
 }
 
 }  // namespace

@@ -3,11 +3,10 @@
 #pragma once
 
 #include "ops/op.h"
+#include "ops/smooth.h"
 #include "ops/window.h"
 
 namespace mtlconv::detail {
-
-#include "../../shaders/convolution/smooth.h"
 
 // Everything about a convolution that does not depend on the input's size.
 struct Filter {
@@ -43,7 +42,6 @@ enum {
 // (transposed) is below kElementLimit, as are the elements of one input and one output image.
 struct Convolution final : Operation {
   Filter filter;
-  DType dtype = DType::float32;
   bool has_residual = false;
   int in_height = 1, in_width = 1, out_height = 1, out_width = 1;
   int pad_top = 0, pad_left = 0;

@@ -29,7 +29,7 @@ using Constants = std::vector<std::vector<float>>;
 // Numbers that are equal for two runs if those take the same branches.
 using Paths = std::vector<std::int64_t>;
 
-constexpr int kMostInputs = 3;
+constexpr int kMostInputs = 4, kMostAxes = 6;
 struct Shrinker;
 
 class Operation {
@@ -56,6 +56,10 @@ class Operation {
   // Puts each size but the batch to Shrinker::halve(). Returns whether any became smaller.
   virtual bool shrink(const Shrinker& shrinker) = 0;
 
+  // The same op on the first `count` indices of its output's first axis, if those are independent.
+  // An op that gives one reaches its kernels in parts, whose operands are under kElementLimit.
+  virtual std::unique_ptr<Operation> leading(std::int64_t /*count*/) const { return nullptr; }
+
   template <typename Op>
   const Op& as() const {
     return static_cast<const Op&>(*this);
@@ -72,12 +76,30 @@ class Operation {
     for (const Operand& input : inputs()) total += of(input);
     return total;
   }
+  // The elements of its largest operand.
+  std::int64_t largest() const {
+    std::int64_t most = element_count(output().shape);
+    for (const Operand& input : inputs()) most = std::max(most, element_count(input.shape));
+    return most;
+  }
   // About how many steps the reference takes.
   double work() const { return multiplies() + bytes() / 4; }
 
-  std::int64_t batch = 1;  // Items that do not affect one another.
+  DType dtype = DType::float32;  // Of the output, and of the inputs unless the op says otherwise.
+  std::int64_t batch = 1;  // Items that do not affect one another. An op with a shape leaves it 1.
   std::array<Slice, kMostInputs> input_slices = {};
   Slice output_slice;
+
+ protected:
+  // Refuses an operand without elements or axes, with too many axes, or past the size limit.
+  void check_operands(const char* op) const;
+  // leading(), for an op whose first axis is its batch.
+  template <typename Op>
+  static std::unique_ptr<Operation> with_batch(const Op& op, std::int64_t count) {
+    auto part = op.clone();
+    part->batch = std::min(count, op.batch);
+    return part;
+  }
 };
 
 struct Shrinker {
@@ -102,6 +124,16 @@ struct Shrinker {
   bool halve(Op& op, std::int64_t Op::* size, std::int64_t step = 1) const {
     return halve(op, op.*size, step,
                  [size](Op& other, std::int64_t value) { other.*size = value; });
+  }
+  // Each axis of the op's `shape`, keeping its remainder by 8 where that is possible.
+  template <typename Op, typename Resize>
+  bool halve_axes(Op& op, const Shape& shape, Resize resize) const {
+    bool smaller = false;
+    for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+      const auto set = [&](Op& other, std::int64_t size) { resize(other, axis, size); };
+      smaller |= halve(op, shape[axis], 8, set) || halve(op, shape[axis], 1, set);
+    }
+    return smaller;
   }
 };
 

@@ -1,4 +1,4 @@
-// One spatial axis of a filter.
+// One spatial axis of a filter or a pool.
 #pragma once
 
 #include <numeric>
@@ -11,6 +11,17 @@ struct Window {
   int size = 1, stride = 1, dilation = 1;
   int span() const { return (size - 1) * dilation + 1; }
 };
+
+// As numpy.pad has it, or -1 for a zero.
+inline std::int64_t padded_index(std::int64_t index, std::int64_t size, PaddingMode mode) {
+  if (index >= 0 && index < size) return index;
+  if (mode == PaddingMode::zeros) return -1;
+  if (mode == PaddingMode::edge || size == 1) return index < 0 ? 0 : size - 1;
+  if (mode == PaddingMode::wrap) return (index % size + size) % size;
+  const std::int64_t repeats = mode == PaddingMode::symmetric, period = 2 * (size - 1 + repeats);
+  const std::int64_t offset = (index % period + period) % period;
+  return offset < size ? offset : period - repeats - offset;
+}
 
 // Transposed, the outputs that are equal modulo the stride are a phase. Each phase is a forward
 // convolution with its own few taps.

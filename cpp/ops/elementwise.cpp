@@ -1,0 +1,180 @@
+#include "ops/elementwise.h"
+
+#include "ops/smooth.h"
+
+namespace mtlconv::detail {
+namespace {
+
+static_assert(FROM_NUMBER == kMostInputs);
+
+double evaluate(Opcode code, double a, double b, double saved) {
+  // clang-format off
+  switch (code) {
+    case Opcode::load: return b;
+    case Opcode::save: return a;
+    case Opcode::select: return saved != 0 ? a : b;
+    case Opcode::add: return a + b;
+    case Opcode::subtract: return a - b;
+    case Opcode::subtract_from: return b - a;
+    case Opcode::multiply: return a * b;
+    case Opcode::divide: return a / b;
+    case Opcode::divide_into: return b / a;
+    case Opcode::maximum: return a < b || std::isnan(b) ? b : a;
+    case Opcode::minimum: return a > b || std::isnan(b) ? b : a;
+    case Opcode::pow: return std::pow(a, b);
+    case Opcode::pow_of: return std::pow(b, a);
+    case Opcode::equal: return a == b;
+    case Opcode::less: return a < b;
+    case Opcode::greater: return a > b;
+    case Opcode::leaky_relu: return a < 0 ? a * b : a;
+    case Opcode::elu: return a < 0 ? std::expm1(a) * b : a;
+    case Opcode::abs: return std::abs(a);
+    case Opcode::trunc: return std::trunc(a);
+    case Opcode::sqrt: return std::sqrt(a);
+    case Opcode::exp: return std::exp(a);
+    case Opcode::log: return std::log(a);
+    case Opcode::erf: return std::erf(a);
+    case Opcode::softplus: return std::max(a, 0.0) + std::log1p(std::exp(-std::abs(a)));
+    default: return smoothed(Smooth(int(code) - int(Opcode::softplus)), a);
+  }
+  // clang-format on
+}
+
+}  // namespace
+
+Opcode mirrored(Opcode code) {
+  using O = Opcode;
+  constexpr O kPairs[][2] = {{O::add, O::add},           {O::subtract, O::subtract_from},
+                             {O::multiply, O::multiply}, {O::divide, O::divide_into},
+                             {O::maximum, O::maximum},   {O::minimum, O::minimum},
+                             {O::pow, O::pow_of},        {O::equal, O::equal},
+                             {O::less, O::greater}};
+  for (const auto& [one, other] : kPairs) {
+    if (code == one || code == other) return code == one ? other : one;
+  }
+  return O::load;
+}
+
+Elementwise::Walk Elementwise::walk() const {
+  Walk walk = {{}, std::vector<Shape>(operands.size())};
+  Shape next(operands.size(), 1);
+  for (std::size_t axis = shape.size(); axis-- > 0;) {
+    if (shape[axis] == 1 && (axis > 0 || !walk.sizes.empty())) continue;
+    bool joins = !walk.sizes.empty();
+    for (std::size_t i = 0; joins && i < operands.size(); ++i) {
+      joins = (operands[i][axis] == 1) == (walk.strides[i][0] == 0);
+    }
+    if (!joins) walk.sizes.insert(walk.sizes.begin(), 1);
+    walk.sizes[0] *= shape[axis];
+    for (std::size_t i = 0; i < operands.size(); ++i) {
+      Shape& strides = walk.strides[i];
+      if (!joins) strides.insert(strides.begin(), operands[i][axis] == shape[axis] ? next[i] : 0);
+      next[i] *= operands[i][axis];
+    }
+  }
+  return walk;
+}
+
+void Elementwise::append_tamed(Opcode code, int source) {
+  using O = Opcode;
+  const auto add = [&](O next, int from = FROM_NUMBER, float number = 0.75f) {
+    steps.push_back({next, from, number});
+  };
+  if (code == O::equal || code == O::less || code == O::greater || code == O::trunc) {
+    // A jump is only ever at values that are exact.
+    add(O::save), add(O::load, 0);
+    if (code == O::trunc) add(O::multiply, FROM_NUMBER, 2);
+    return add(code, source == FROM_SAVED ? 0 : source), add(O::subtract, FROM_SAVED);
+  }
+  if (code == O::select) {
+    return add(O::load, 0), add(O::less, FROM_NUMBER, 0), add(O::save), add(O::load, 0),
+           add(code, source);
+  }
+  const bool needs_positive = code == O::sqrt || code == O::log || code == O::pow ||
+                              code == O::pow_of || code == O::divide || code == O::divide_into;
+  if (needs_positive) add(O::abs), add(O::add);
+  if (code == O::divide || code == O::pow_of) {
+    return add(O::save), add(O::load, source), add(code, FROM_SAVED);
+  }
+  if (code == O::exp) add(O::minimum, FROM_NUMBER, 1);
+  add(code, source);
+}
+
+void Elementwise::validate() const {
+  const auto require = [](bool holds, const char* rule) {
+    if (!holds) refuse("elementwise", rule);
+  };
+  require(!operands.empty() && operands.size() <= kMostInputs, "it takes 1 to 4 operands");
+  for (const Shape& operand : operands) {
+    require(std::equal(operand.begin(), operand.end(), shape.begin(), shape.end(),
+                       [](auto size, auto whole) { return size == 1 || size == whole; }),
+            "an operand does not broadcast to the result");
+  }
+  check_operands("elementwise");
+  require(!steps.empty() && steps.size() <= MOST_INSTRUCTIONS && steps[0].code == Opcode::load,
+          "a chain starts with a load, and has at most 24 steps");
+  bool has_saved = false;
+  for (const Instruction& step : steps) {
+    require(step.source >= 0 && step.source <= FROM_SAVED, "a step has an unknown source");
+    require(step.source >= FROM_NUMBER || step.source < int(operands.size()),
+            "a step reads an operand that is not there");
+    require(has_saved || !(step.reads(FROM_SAVED) || step.code == Opcode::select),
+            "a step reads the saved value before there is one");
+    has_saved |= step.code == Opcode::save;
+  }
+}
+
+std::vector<Operand> Elementwise::inputs() const {
+  std::vector<Operand> all;
+  for (const Shape& operand : operands) all.push_back({operand, dtype});
+  return all;
+}
+
+Doubles Elementwise::reference(const std::vector<Doubles>& inputs, const Constants&) const {
+  Doubles y(element_count(shape));
+  for (std::size_t i = 0; i < y.size(); ++i) {
+    double sources[FROM_SAVED + 1] = {};
+    for (std::size_t k = 0; k < operands.size(); ++k) {
+      sources[k] = inputs[k][broadcast_index(i, shape, operands[k])];
+    }
+    for (const auto& [code, source, number] : steps) {
+      sources[FROM_NUMBER] = number;
+      y[i] = evaluate(code, y[i], sources[source], sources[FROM_SAVED]);
+      if (code == Opcode::save) sources[FROM_SAVED] = y[i];
+    }
+  }
+  return y;
+}
+
+std::vector<std::int64_t> Elementwise::signature() const {
+  std::vector<std::int64_t> all = paths();
+  for (const std::int64_t size : walk().sizes) all.push_back(size);
+  for (const Instruction& step : steps) all.push_back(int(step.code));
+  return all;
+}
+
+Paths Elementwise::paths() const {
+  const auto [sizes, strides] = walk();
+  Paths all = {int(dtype), int(sizes.size()), sizes.back() % 8, sizes.back() > 8};
+  for (const Shape& operand : strides) {
+    for (const std::int64_t stride : operand) all.push_back(stride != 0);
+  }
+  return all;
+}
+
+void Elementwise::resize(std::size_t axis, std::int64_t size) {
+  shape[axis] = size;
+  for (Shape& operand : operands) operand[axis] = std::min(operand[axis], size);
+}
+
+bool Elementwise::shrink(const Shrinker& shrinker) {
+  return shrinker.halve_axes(*this, shape, std::mem_fn(&Elementwise::resize));
+}
+
+std::unique_ptr<Operation> Elementwise::leading(std::int64_t count) const {
+  auto part = std::make_unique<Elementwise>(*this);
+  part->resize(0, std::min(count, shape[0]));
+  return part;
+}
+
+}  // namespace mtlconv::detail

@@ -1,0 +1,53 @@
+// A short chain of arithmetic over a few broadcast operands, in one pass over memory. It is worked
+// out in float32 whatever the type.
+#pragma once
+
+#include "ops/op.h"
+
+namespace mtlconv::detail {
+
+#include "../../shaders/elementwise/instruction.h"
+
+struct Instruction {
+  Opcode code = Opcode::load;
+  int source = FROM_NUMBER;
+  float number = 0;
+
+  bool reads() const { return code != Opcode::save && code < Opcode::abs; }
+  bool reads(int operand) const { return reads() && source == operand; }
+};
+
+// The code that gives the same with a and b exchanged, or `load` if there is none.
+Opcode mirrored(Opcode code);
+
+struct Elementwise final : Operation {
+  Shape shape = {1};
+  std::vector<Shape> operands;     // Of the same rank, with 1 on the axes along which they repeat.
+  std::vector<Instruction> steps;  // The first is a load.
+
+  // The same walk over the fewest axes, at least one. An operand's stride is 0 where it repeats.
+  struct Walk {
+    Shape sizes;
+    std::vector<Shape> strides;
+  };
+  Walk walk() const;
+  bool is_whole(std::size_t operand) const { return operands[operand] == shape; }
+
+  // Appends `code` between steps that keep it well conditioned on values of about 1, for checks.
+  void append_tamed(Opcode code, int source);
+
+  std::unique_ptr<Operation> clone() const override { return std::make_unique<Elementwise>(*this); }
+  void validate() const override;
+  std::vector<Operand> inputs() const override;
+  Operand output() const override { return {shape, dtype}; }
+  Doubles reference(const std::vector<Doubles>& inputs, const Constants&) const override;
+  std::vector<std::int64_t> signature() const override;
+  Paths paths() const override;
+  bool shrink(const Shrinker& shrinker) override;
+  std::unique_ptr<Operation> leading(std::int64_t count) const override;
+
+ private:
+  void resize(std::size_t axis, std::int64_t size);
+};
+
+}  // namespace mtlconv::detail
