@@ -12,10 +12,11 @@ STANDS_ON = {
     "base": set(),
     "ops": {"base"},
     "runtime": {"base", "ops"},
+    "graph": RUNTIME,
     "cpu": RUNTIME,
     "gpu": RUNTIME,
     **{driver: RUNTIME | {"gpu"} for driver in DRIVERS},
-    "api": RUNTIME | DRIVERS | {"cpu", "gpu"},
+    "api": RUNTIME | DRIVERS | {"graph", "cpu", "gpu"},
     "include": set(),
     "slang": set(),
 }

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "base/elements.h"
+#include "base/range.h"
 #include "base/report.h"
 #include "base/shapes.h"
 
@@ -88,23 +89,6 @@ Window make_window(int64_t size, int64_t stride, int64_t dilation) {
   return {int(size), int(stride), size == 1 ? 1 : int(dilation)};
 }
 
-struct Magnitudes {
-  float largest_finite;
-  bool all_finite;
-};
-
-// Magnitudes are ordered as their bits are, and compilers vectorize a maximum of integers.
-Magnitudes magnitudes_of(const std::vector<float>& values) {
-  constexpr std::int32_t kInfinity = 0x7f800000;
-  std::int32_t largest = 0, largest_finite = 0;
-  for (const float value : values) {
-    const std::int32_t bits = bit_cast<std::int32_t>(value) & 0x7fffffff;
-    largest = std::max(largest, bits);
-    largest_finite = std::max(largest_finite, bits & -(bits < kInfinity));
-  }
-  return {bit_cast<float>(largest_finite), largest < kInfinity};
-}
-
 }  // namespace
 
 WeightsFormat Definition::check(Op op, const Shape& weights, const Options& options,
@@ -168,20 +152,8 @@ Definition::Definition(Op layer_op, const ArrayView& weights, const std::optiona
 
 void Definition::check_range(DType dtype) const {
   if (dtype == DType::float32) return;
-  if (largest_tap_ >= 65520.f) {
-    refuse(name_of(op), "w holds a magnitude of ", largest_tap_,
-           ", which overflows float16 (at most 65504)");
-  }
-  // The layer is judged whole, since trained networks often have a few dead channels.
-  const float noticeable = largest_tap_ / 100;
-  if (noticeable >= kSmallestHalf / 2 || warned_of_underflow_.exchange(true)) return;
-  const auto spoiled = [&](float tap) {
-    return std::abs(from_half(to_half(tap)) - tap) > noticeable;
-  };
-  if (std::any_of(weights_[kTaps].begin(), weights_[kTaps].end(), spoiled)) {
-    warn(join(name_of(op), ": w underflows float16: its largest magnitude, ", largest_tap_,
-              ", becomes ", from_half(to_half(largest_tap_)), ". Scale it up, or use float32"));
-  }
+  const auto warning = check_half_range(name_of(op), "w", weights_[kTaps], largest_tap_);
+  if (warning && !warned_of_underflow_.exchange(true)) warn(*warning);
 }
 
 void Definition::check_channels(const Shape& input, int64_t channels) const {

@@ -2,6 +2,7 @@
 #include <mtlconv/layer.h>
 
 #include "api/routes.h"
+#include "api/trace.h"
 #include "runtime/planner.h"
 
 namespace mtlconv {
@@ -76,23 +77,10 @@ std::shared_ptr<const Route> route_for(Encoder& encoder, LayerState& state, cons
   return route;
 }
 
-// Only a device that nobody named is ever swapped for the CPU.
-template <typename Find>
-std::shared_ptr<const Route> on_own_device(const Definition& layer, Find find) {
-  if (layer.options.device) return find(*layer.options.device);
-  try {
-    return find(Device());
-  } catch (const NoUsableKernel& error) {
-    if (device_from_environment()) throw;
-    warn(join(error.what(), "; the CPU runs instead"));
-    return find(cpu_device());
-  }
-}
-
 std::shared_ptr<const Route> route_for(LayerState& state, const ArrayView& x,
                                        const ArrayView* residual) {
   const Definition& layer = state.definition;
-  auto route = on_own_device(layer, [&](const Device& device) {
+  auto route = on_own_device(layer.options.device, [&](const Device& device) {
     return state.routes.find(Access::backend(device), device, x.shape,
                              call_of(layer, x, residual, &ArrayView::dtype));
   });
@@ -141,6 +129,7 @@ Plan plan_of(const Route& route) { return plan_of(route.choice, route.device, ro
 void detail::run(Encoder& encoder, const Layer& layer, const Tensor& x, Tensor& out,
                  const Tensor* residual) {
   LayerState& state = Access::state(layer);
+  Access::buffer(x);  // Refuses a traced one before its device is questioned.
   check_device(state.definition, "out", out, "x", x.device());
   const auto route = route_for(encoder, state, x, residual);
   check_out(state.definition, *route, out.shape(), out.dtype());
@@ -156,6 +145,9 @@ void Layer::check(Op op, const Shape& weights, const std::optional<Shape>& bias,
 }
 
 Tensor Layer::operator()(const Tensor& x, const Tensor* residual) const {
+  if (x.is_traced() || (residual && residual->is_traced())) {
+    return traced_layer({state_, &state_->definition}, x, residual);
+  }
   Backend& backend = Access::backend(x.device());
   const auto route = route_for(backend, *state_, x, residual);
   auto y = backend.allocate(bytes_of(route->output, route->conv.dtype));
@@ -172,14 +164,7 @@ HostArray Layer::operator()(const ArrayView& x, const ArrayView* residual) const
   Backend& backend = Access::backend(route->device);
   auto y = backend.allocate(bytes_of(route->output, route->conv.dtype));
   execute(*state_, *route, x, residual, *y);
-  if (y->host) {
-    backend.wait(*y);
-  } else {
-    auto on_host = cpu::backend()->allocate(y->bytes);
-    backend.download(*y, on_host->host);
-    y = std::move(on_host);
-  }
-  return {std::shared_ptr<void>(y, y->host), route->output, route->conv.dtype};
+  return finished(backend, std::move(y), route->output, route->conv.dtype);
 }
 
 void Layer::run(const ArrayView& x, const MutableArrayView& out, const ArrayView* residual) const {
@@ -211,7 +196,7 @@ Plan Layer::plan(const Shape& input, std::optional<DType> dtype,
   const auto on = [&](const Device& chosen) {
     return state_->routes.plan(chosen, input, dtype_or_default(options(), dtype));
   };
-  return plan_of(*(device ? on(*device) : on_own_device(state_->definition, on)));
+  return plan_of(*(device ? on(*device) : on_own_device(options().device, on)));
 }
 
 Plan Layer::tune(const Shape& input, std::optional<DType> dtype,

@@ -60,6 +60,14 @@ void encode(id<MTLComputeCommandEncoder> encoder, const Layer& layer, const Tens
                [&](auto& to) { detail::run(to, layer, x, y, residual); });
 }
 
+void encode(id<MTLComputeCommandEncoder> encoder, const Model& model,
+            const std::vector<Tensor>& inputs, const std::vector<Tensor>& outputs,
+            const Tensor* scratch) {
+  if (outputs.empty()) refuse("encode", "there is no output");
+  with_encoder("encode", encoder, outputs[0].device(),
+               [&](auto& to) { detail::run(to, model, inputs, outputs, scratch); });
+}
+
 void encode_to_slices(id<MTLComputeCommandEncoder> encoder, const Tensor& x, Tensor& slices) {
   with_encoder("encode_to_slices", encoder, x.device(),
                [&](auto& to) { detail::to_slices(to, x, slices); });

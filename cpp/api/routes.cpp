@@ -1,10 +1,9 @@
 #include "api/routes.h"
 
-#include <pthread.h>
-
 #include <algorithm>
 #include <atomic>
 
+#include "base/locks.h"
 #include "ops/conversion.h"
 #include "runtime/planner.h"
 #include "runtime/tuner.h"
@@ -15,29 +14,6 @@ namespace {
 
 // Counted apart, so that a stream of new shapes does not push out what took time to tune.
 constexpr std::size_t kMostPlanned = 32, kMostTuned = 256;
-
-// Layers share these, so that fork can take them all: a child must not inherit one that is held.
-// Nothing that takes another lock, such as freeing a route, happens under them.
-struct alignas(128) Stripe {
-  std::mutex mutex;
-};
-constexpr int kStripeCount = 16;
-// Made at first use, which in a static library may be by a program's globals. Never destroyed,
-// since threads may still call during exit.
-Stripe* stripes() {
-  static Stripe* const all = new Stripe[kStripeCount];
-  return all;
-}
-std::atomic<unsigned> next_stripe{0};
-
-template <void (std::mutex::*kAction)()>
-void on_every_stripe() {
-  for (int i = 0; i < kStripeCount; ++i) (stripes()[i].mutex.*kAction)();
-}
-
-[[maybe_unused]] const int fork_handler =
-    pthread_atfork(on_every_stripe<&std::mutex::lock>, on_every_stripe<&std::mutex::unlock>,
-                   on_every_stripe<&std::mutex::unlock>);
 
 bool serves(const Route& route, const Device& device, const Shape& input, DType dtype) {
   return route.call.dtype == dtype && route.device == device && route.input == input;
@@ -51,8 +27,7 @@ bool same_weights(const Route& a, const Route& b) {
 
 }  // namespace
 
-Routes::Routes(const Definition& definition)
-    : definition_(definition), mutex_(stripes()[next_stripe++ % kStripeCount].mutex) {}
+Routes::Routes(const Definition& definition) : definition_(definition), mutex_(fork_safe_mutex()) {}
 
 Route Routes::outline(const Device& device, const Shape& input, const Call& call) const {
   Convolution conv = definition_.convolution(input, call.dtype);

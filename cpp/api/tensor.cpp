@@ -1,3 +1,4 @@
+#include <mtlconv/ops.h>
 #include <mtlconv/tensor.h>
 
 #include "api/access.h"
@@ -78,16 +79,28 @@ Tensor Tensor::adopt(void* handle, std::size_t byte_offset, Shape shape, DType d
 }
 
 Tensor::Location Tensor::share() const {
-  const auto [handle, offset] = Access::backend(device_).share(*buffer_);
+  const auto [handle, offset] = Access::backend(device_).share(*Access::buffer(*this));
   return {handle, offset};
 }
 
-std::size_t Tensor::byte_size() const { return buffer_->bytes; }
+std::size_t Tensor::byte_size() const { return element_count(shape_) * size_of(dtype_); }
 
 void Tensor::copy_to(void* destination) const {
   if (byte_size() == 0) return;
   if (!destination) refuse("Tensor::copy_to", "the destination has a null address");
-  Access::backend(device_).download(*buffer_, destination);
+  Access::backend(device_).download(*Access::buffer(*this), destination);
+}
+
+HostArray detail::finished(Backend& backend, std::shared_ptr<Buffer> result, Shape shape,
+                           DType dtype) {
+  if (result->host) {
+    backend.wait(*result);
+  } else {
+    auto on_host = cpu::backend()->allocate(result->bytes);
+    backend.download(*result, on_host->host);
+    result = std::move(on_host);
+  }
+  return {std::shared_ptr<void>(result, result->host), std::move(shape), dtype};
 }
 
 void check_tensor_shape(const Shape& shape) {
@@ -110,6 +123,7 @@ Tensor to_device(const ArrayView& x, std::optional<DType> dtype, const Device& d
 }
 
 Tensor to_device(const Tensor& x, std::optional<DType> dtype, const std::optional<Device>& device) {
+  if (x.is_traced()) return ops::astype(x, dtype.value_or(x.dtype()));
   if (!device || *device == x.device()) return copy_as(x, dtype.value_or(x.dtype()));
   const auto on_host = cpu::backend()->allocate(x.byte_size());
   x.copy_to(on_host->host);

@@ -27,6 +27,17 @@ std::ostream& operator<<(std::ostream& stream, const Shape& shape) {
   return stream << (shape.size() == 1 ? ",)" : ")");
 }
 
+std::string printable(std::string_view name) {
+  constexpr std::size_t kLongest = 200;
+  constexpr char kDigits[] = "0123456789abcdef";
+  std::string text;
+  for (const unsigned char c : name.substr(0, kLongest)) {
+    text +=
+        c >= ' ' && c <= '~' ? std::string(1, c) : join("\\x", kDigits[c / 16], kDigits[c % 16]);
+  }
+  return name.size() > kLongest ? text + "..." : text;
+}
+
 void warn(const std::string& message) {
   if (const auto handler = warning_handler.load()) return handler(message);
   std::fprintf(stderr, "mtlconv: warning: %s\n", message.c_str());

@@ -29,6 +29,9 @@ std::string join(const Parts&... parts) {
   return stream.str();
 }
 
+// A name from a file, short and in ASCII, so that it can neither steer a terminal nor spoil a line.
+std::string printable(std::string_view name);
+
 // Refuses an argument of `op`.
 template <typename... Parts>
 [[noreturn, gnu::cold, gnu::noinline]] void refuse(const char* op, const Parts&... parts) {

@@ -24,12 +24,7 @@ struct AxisRequest {
 
 Extent forward_extent(const char* op, AxisRequest axis, bool same) {
   const int64_t span = axis.window.span(), stride = axis.window.stride;
-  if (same) {
-    const int64_t needed = (ceil_div(axis.input, stride) - 1) * stride + span;
-    const int64_t total = std::max<int64_t>(needed - axis.input, 0);
-    axis.before = total / 2;
-    axis.after = total - axis.before;
-  }
+  if (same) std::tie(axis.before, axis.after) = axis.window.same_padding(axis.input);
   const int64_t padded = axis.input + axis.before + axis.after;
   if (padded >= kElementLimit) {
     refuse(op, "padding of ", axis.before, " and ", axis.after, " makes x ", padded, ' ', axis.unit,

@@ -21,6 +21,8 @@ struct Filter {
   Precision precision = Precision::standard;
 
   void set_activation(const Activation& activation);
+  bool clamps() const { return low > -__builtin_inff() || high < __builtin_inff(); }
+  bool has_activation() const { return has_slopes || clamps() || smooth != Smooth::none; }
   int group_inputs() const { return in_channels / groups; }
   int group_outputs() const { return out_channels / groups; }
   int taps() const { return rows.size * columns.size; }

@@ -10,6 +10,12 @@ namespace mtlconv::detail {
 struct Window {
   int size = 1, stride = 1, dilation = 1;
   int span() const { return (size - 1) * dilation + 1; }
+  // Before and after `inputs` pixels, for a window at each stride. The odd pixel goes at the end.
+  std::pair<std::int64_t, std::int64_t> same_padding(std::int64_t inputs) const {
+    const std::int64_t needed = (ceil_div<std::int64_t>(inputs, stride) - 1) * stride + span();
+    const std::int64_t total = std::max<std::int64_t>(needed - inputs, 0);
+    return {total / 2, total - total / 2};
+  }
 };
 
 // As numpy.pad has it, or -1 for a zero.

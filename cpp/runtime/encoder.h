@@ -20,15 +20,24 @@ class Encoder {
 
   // `output` overlaps no input that a step reads after it has begun to write.
   void encode(const Program& program, const Inputs& inputs, Buffer& output) {
+    const Buffer* const only = &output;
+    encode_all(program, inputs.data(), &only);
+  }
+
+  // The same for any number of operands. Given an `arena`, that is the program's only scratch.
+  void encode_all(const Program& program, const Buffer* const* inputs, const Buffer* const* outputs,
+                  const Buffer* arena = nullptr) {
     std::vector<std::shared_ptr<Buffer>> scratch;
-    for (const std::size_t bytes : program.scratch()) scratch.push_back(allocate(bytes));
+    if (!arena) {
+      for (const std::size_t bytes : program.scratch()) scratch.push_back(allocate(bytes));
+    }
     for (const Step& step : program.steps()) {
       Arguments arguments;
       for (std::size_t i = 0; i < step.bindings.size(); ++i) {
         const auto& [kind, index, offset, constant] = step.bindings[i];
         arguments[i] = {kind == Binding::Kind::input     ? inputs[index]
-                        : kind == Binding::Kind::output  ? &output
-                        : kind == Binding::Kind::scratch ? scratch[index].get()
+                        : kind == Binding::Kind::output  ? outputs[index]
+                        : kind == Binding::Kind::scratch ? (arena ? arena : scratch[index].get())
                                                          : constant.get(),
                         offset};
       }

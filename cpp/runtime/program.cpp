@@ -6,8 +6,15 @@ void Program::add(Step step) {
   if (step.bindings.size() > kMostBindings) {
     throw std::logic_error(join(step.pipeline->name, " has over ", kMostBindings, " buffers"));
   }
-  step.continues |= has_written_;
-  for (const Binding& each : step.bindings) has_written_ |= each.kind == Binding::Kind::output;
+  const auto is_output = [](const Binding& each) { return each.kind == Binding::Kind::output; };
+  for (const Binding& each : step.bindings) {
+    if (!is_output(each)) continue;
+    written_.resize(std::max<std::size_t>(written_.size(), each.index + 1));
+    step.continues |= written_[each.index];
+  }
+  for (const Binding& each : step.bindings) {
+    if (is_output(each)) written_[each.index] = true;
+  }
   steps_.push_back(std::move(step));
 }
 

@@ -38,7 +38,7 @@ struct Binding {
   enum class Kind { nothing, input, output, scratch, constant };
 
   static Binding input(int index) { return {Kind::input, index}; }
-  static Binding output() { return {Kind::output}; }
+  static Binding output(int index = 0) { return {Kind::output, index}; }
   // The same buffer, so many bytes further on.
   Binding operator+(std::size_t bytes) const { return {kind, index, offset + bytes, constant}; }
 
@@ -75,7 +75,7 @@ class Program {
  private:
   std::vector<Step> steps_;
   std::vector<std::size_t> scratch_;
-  bool has_written_ = false;
+  std::vector<bool> written_;  // For each output.
 };
 
 // A line for each step.

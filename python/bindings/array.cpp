@@ -52,6 +52,34 @@ Array::Array(const Argument& argument, Role role)
   describe();
 }
 
+std::vector<float> Array::floats() {
+  const py::array_t<float> all(py::array(to_numpy(dtype()), size(), values().data));
+  return {all.data(), all.data() + all.size()};
+}
+
+void check_out(const Argument& argument, const Shape& shape, DType dtype) {
+  if (!py::isinstance<py::array>(argument.value)) {
+    argument.refuse(PyExc_TypeError, "be a numpy array, as the result is unless x is a Tensor");
+  }
+  const auto out = py::reinterpret_borrow<py::array>(argument.value);
+  if (const Shape given(out.shape(), out.shape() + out.ndim()); given != shape)
+    refuse_shape(argument, given, shape);
+  if (from_numpy(out.dtype()) != dtype) {
+    Argument{argument.op, "the dtype of out", py::str(out.dtype())}.refuse(
+        PyExc_ValueError, std::string("be the result's, ") + name_of(dtype));
+  }
+  if (!out.writeable()) {
+    throw py::value_error(argument.op + std::string(": out must be writeable, but is read-only"));
+  }
+}
+
+void refuse_shape(const Argument& argument, const Shape& given, const Shape& wanted) {
+  const py::tuple shape = to_tuple(given);
+  const std::string name = std::string("the shape of ") + argument.name;
+  Argument{argument.op, name.c_str(), shape}.refuse(
+      PyExc_ValueError, "be the result's, " + std::string(py::str(to_tuple(wanted))));
+}
+
 void Array::describe() {
   const py::dtype dtype = array_.dtype();
   view_.data = array_.data();

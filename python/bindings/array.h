@@ -16,6 +16,10 @@ py::array to_numpy(HostArray result);
 // Waits, and copies.
 py::array to_numpy(const Tensor& tensor);
 
+// Refuses an `out` that is not a writeable array of the result's shape and type.
+void check_out(const Argument& argument, const Shape& shape, DType dtype);
+[[noreturn]] void refuse_shape(const Argument& argument, const Shape& given, const Shape& wanted);
+
 // A parameter is a weight, a bias or a slope. It may be PyTorch's, on any device and with a
 // gradient, and a finite value of it that would become infinite is an error.
 enum class Role { data, parameter };
@@ -34,6 +38,7 @@ class Array {
 
   // As float16 if it is that, else as float32. Valid while this object lives.
   const ArrayView& values() { return is_dense_ ? view_ : convert(); }
+  std::vector<float> floats();
 
  private:
   void describe();

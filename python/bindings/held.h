@@ -3,6 +3,7 @@
 #pragma once
 
 #include <mtlconv/layer.h>
+#include <mtlconv/model.h>
 #include <pybind11/pybind11.h>
 
 namespace pybind11::detail {
@@ -23,6 +24,8 @@ struct initialized_caster : type_caster_base<Held> {
 
 template <>
 struct type_caster<mtlconv::Layer> : initialized_caster<mtlconv::Layer> {};
+template <>
+struct type_caster<mtlconv::Model> : initialized_caster<mtlconv::Model> {};
 template <>
 struct type_caster<mtlconv::Tensor> : initialized_caster<mtlconv::Tensor> {};
 

@@ -8,13 +8,6 @@
 namespace mtlconv::python {
 namespace {
 
-[[noreturn]] void refuse_shape(const Argument& argument, const Shape& given, const Shape& wanted) {
-  const py::tuple shape = to_tuple(given);
-  const std::string name = std::string("the shape of ") + argument.name;
-  Argument{argument.op, name.c_str(), shape}.refuse(
-      PyExc_ValueError, "be the result's, " + std::string(py::str(to_tuple(wanted))));
-}
-
 Activation copy_slopes(const char* op, Array& slopes, const Array& weights) {
   // The library counts them, but only once they are copied. A shared filter fits any count.
   const py::ssize_t most = weights.shape().size() == 2 ? INT32_MAX : weights.size();
@@ -22,9 +15,7 @@ Activation copy_slopes(const char* op, Array& slopes, const Array& weights) {
     Argument{op, "the number of slopes in activation", py::int_(slopes.size())}.refuse(
         PyExc_ValueError, "be that of the output channels");
   }
-  const ArrayView& view = slopes.values();
-  const py::array_t<float> floats(py::array(to_numpy(view.dtype), slopes.size(), view.data));
-  return Activation::prelu({floats.data(), floats.data() + floats.size()});
+  return Activation::prelu(slopes.floats());
 }
 
 std::optional<Shape> shape_if_evident(py::handle x) {
@@ -79,7 +70,9 @@ class Call {
   py::object run() const {
     if (const Tensor* x = as_tensor(x_.value)) return on_tensor(*x);
     Array x(x_);
-    if (!out_.is_none()) check_out_array(x);
+    if (!out_.is_none()) {
+      check_out(out_, layer_.output_shape(x.shape()), layer_.options().dtype.value_or(x.dtype()));
+    }
     if (const Tensor* residual = as_tensor(residual_.value)) {
       std::optional<Device> device = layer_.options().device;
       follow_tensor(residual_, device);
@@ -110,24 +103,6 @@ class Call {
     if (!out) return py::cast(without_gil([&] { return layer_(x, residual); }));
     without_gil([&] { layer_.run(x, *out, residual); });
     return py::reinterpret_borrow<py::object>(out_.value);
-  }
-
-  void check_out_array(const Array& x) const {
-    if (!py::isinstance<py::array>(out_.value)) {
-      out_.refuse(PyExc_TypeError, "be a numpy array, as the result is unless x is a Tensor");
-    }
-    const auto out = py::reinterpret_borrow<py::array>(out_.value);
-    const Shape given(out.shape(), out.shape() + out.ndim());
-    const Shape wanted = layer_.output_shape(x.shape());
-    if (given != wanted) refuse_shape(out_, given, wanted);
-    const DType dtype = layer_.options().dtype.value_or(x.dtype());
-    if (from_numpy(out.dtype()) != dtype) {
-      Argument{out_.op, "the dtype of out", py::str(out.dtype())}.refuse(
-          PyExc_ValueError, std::string("be the result's, ") + name_of(dtype));
-    }
-    if (!out.writeable()) {
-      throw py::value_error(out_.op + std::string(": out must be writeable, but is read-only"));
-    }
   }
 
   py::object on_array(Array& x) const {

@@ -2,6 +2,8 @@
 #include <pybind11/stl.h>
 
 #include "layer.h"
+#include "model.h"
+#include "ops.h"
 #include "tensor.h"
 
 namespace mtlconv::python {
@@ -63,6 +65,8 @@ PYBIND11_MODULE(_core, module) {
   bind_devices(module);
   bind_tensor(module);
   bind_layer(module);
+  bind_ops(module);
+  bind_model(module);
   module.def("unwrap", unwrap);
 }
 

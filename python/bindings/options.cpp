@@ -36,6 +36,35 @@ py::object name_in(const Choice<Value> (&choices)[kCount], std::optional<Value> 
   return py::none();
 }
 
+py::object from_pair(const Pair& pair) {
+  if (pair.rows == pair.columns) return py::int_(pair.rows);
+  return py::make_tuple(pair.rows, pair.columns);
+}
+
+py::object from_padding(const Padding& padding) {
+  if (padding.is_same) return py::str("same");
+  if (padding.top != padding.bottom || padding.left != padding.right) {
+    return py::make_tuple(py::make_tuple(padding.top, padding.bottom),
+                          py::make_tuple(padding.left, padding.right));
+  }
+  if (padding.top == 0 && padding.left == 0) return py::str("valid");
+  return from_pair({padding.top, padding.left});
+}
+
+py::object from_activation(const Activation& activation) {
+  const auto& [kind, low, high, slopes] = activation;
+  if (kind == Kind::leaky_relu) return py::make_tuple("leaky_relu", slopes.front());
+  if (kind == Kind::prelu) {
+    return py::make_tuple("prelu", py::array_t<float>(slopes.size(), slopes.data()));
+  }
+  if (kind != Kind::clamp) return name_in<Kind>(kSmoothActivations, kind);
+  if (low == 0 && std::isinf(high)) return py::str("relu");
+  if (low == 0 && high == 6) return py::str("relu6");
+  return py::make_tuple("clamp", low, high);
+}
+
+}  // namespace
+
 Padding read_padding(const Argument& padding) {
   constexpr const char* kRule =
       "be 'valid', 'same', an integer, (rows, columns) or ((top, bottom), (left, right))";
@@ -79,34 +108,11 @@ Activation read_activation(const Argument& activation, std::optional<Array>& slo
   return {};
 }
 
-py::object from_pair(const Pair& pair) {
-  if (pair.rows == pair.columns) return py::int_(pair.rows);
-  return py::make_tuple(pair.rows, pair.columns);
+PaddingMode read_padding_mode(const Argument& mode) { return mode.choice(kPaddingModes); }
+Precision read_precision(const Argument& precision) { return precision.choice(kPrecisions); }
+py::object from_precision(Precision precision) {
+  return name_in<Precision>(kPrecisions, precision);
 }
-
-py::object from_padding(const Padding& padding) {
-  if (padding.is_same) return py::str("same");
-  if (padding.top != padding.bottom || padding.left != padding.right) {
-    return py::make_tuple(py::make_tuple(padding.top, padding.bottom),
-                          py::make_tuple(padding.left, padding.right));
-  }
-  if (padding.top == 0 && padding.left == 0) return py::str("valid");
-  return from_pair({padding.top, padding.left});
-}
-
-py::object from_activation(const Activation& activation) {
-  const auto& [kind, low, high, slopes] = activation;
-  if (kind == Kind::leaky_relu) return py::make_tuple("leaky_relu", slopes.front());
-  if (kind == Kind::prelu) {
-    return py::make_tuple("prelu", py::array_t<float>(slopes.size(), slopes.data()));
-  }
-  if (kind != Kind::clamp) return name_in<Kind>(kSmoothActivations, kind);
-  if (low == 0 && std::isinf(high)) return py::str("relu");
-  if (low == 0 && high == 6) return py::str("relu6");
-  return py::make_tuple("clamp", low, high);
-}
-
-}  // namespace
 
 Op read_op(py::handle name) { return Argument{"Layer", "op", name}.choice(kOps); }
 
@@ -127,7 +133,7 @@ Options read_options(Op op, const OptionValues& values, std::optional<Array>& sl
   if (op == Op::conv_transpose2d) {
     options.output_padding = named("output_padding", geometry[4]).pair();
   } else {
-    options.padding_mode = named("padding_mode", geometry[4]).choice(kPaddingModes);
+    options.padding_mode = read_padding_mode(named("padding_mode", geometry[4]));
   }
   options.activation = read_activation(named("activation", activation), slopes);
   options.layout = named("layout", storage[0]).choice(kLayouts);
@@ -136,7 +142,7 @@ Options read_options(Op op, const OptionValues& values, std::optional<Array>& sl
   }
   options.dtype = named("dtype", storage[2]).dtype();
   options.device = named("device", storage[3]).device();
-  options.precision = named("precision", storage[4]).choice(kPrecisions);
+  options.precision = read_precision(named("precision", storage[4]));
   if (const Argument kernel = named("kernel", kernel_name); !kernel.is_none()) {
     constexpr const char* kRule = "be one of the names in layer.kernels(shape), or None";
     options.kernel = kernel.text(kRule);
@@ -166,7 +172,7 @@ py::dict to_keywords(Op op, const Options& options) {
   keywords["weights_layout"] = name_in(kWeightsLayouts, options.weights_layout);
   keywords["dtype"] = options.dtype ? py::cast(name_of(*options.dtype)) : none;
   keywords["device"] = options.device ? py::cast(options.device->name()) : none;
-  keywords["precision"] = name_in<Precision>(kPrecisions, options.precision);
+  keywords["precision"] = from_precision(options.precision);
   keywords["kernel"] = options.kernel.empty() ? none : py::cast(options.kernel);
   return keywords;
 }

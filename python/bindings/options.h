@@ -6,6 +6,12 @@
 namespace mtlconv::python {
 
 Op read_op(py::handle name);
+Padding read_padding(const Argument& padding);
+PaddingMode read_padding_mode(const Argument& mode);
+// PReLU's slopes are left in `slopes`.
+Activation read_activation(const Argument& activation, std::optional<Array>& slopes);
+Precision read_precision(const Argument& precision);
+py::object from_precision(Precision precision);
 
 // As the package passes them: by position, since keywords would cost more than a small convolution.
 struct OptionValues {

@@ -63,7 +63,7 @@ Tensor* as_tensor(py::handle value) {
 
 void follow_tensor(const Argument& argument, std::optional<Device>& device) {
   const Tensor* tensor = as_tensor(argument.value);
-  if (!tensor) return;
+  if (!tensor || tensor->is_traced()) return;
   if (device && *device != tensor->device()) {
     argument.refuse(PyExc_ValueError, "be on the call's device, '" + device->name() + "'");
   }
@@ -96,6 +96,7 @@ Tensor(shape=(1, 8, 8, 3), dtype=float16, device='cpu')
       .def_property_readonly("nbytes", &Tensor::byte_size)
       .def_property_readonly("dtype", [](const Tensor& self) { return to_numpy(self.dtype()); })
       .def_property_readonly("device", [](const Tensor& self) { return self.device().name(); })
+      .def_property_readonly("_is_traced", &Tensor::is_traced)
       .def("numpy", py::overload_cast<const Tensor&>(to_numpy),
            "Wait, and return a copy. Raises DeviceError if any work that led here failed.")
       .def("__array__", as_numpy_asks, py::arg("dtype") = py::none(), py::arg("copy") = py::none())

@@ -1,4 +1,4 @@
-"""Depthwise, dense and transposed convolution on Apple GPUs, other GPUs and the CPU.
+"""Convolutions, and the networks made of them, on Apple GPUs, other GPUs and the CPU.
 
 >>> photograph = np.zeros((480, 640, 3), np.uint8)
 >>> mtlconv.depthwise(photograph, np.full((3, 3), 1 / 9), stride=2, padding="same").shape
@@ -7,10 +7,14 @@
 
 import os as _os
 
+from . import _operators, ops
 from ._core import DeviceError, Tensor, __version__
 from ._devices import devices, get_num_threads, set_num_threads, synchronize
 from ._functions import conv2d, conv_transpose2d, depthwise
 from ._layers import Conv2d, ConvTranspose2d, Depthwise, Layer, Plan
+from ._loading import load
+from ._models import Model, ModelPlan, Port, trace
+from ._profile import Launch, Profile
 from ._tensors import from_dlpack, from_slices, to_device, to_slices
 from ._torch import from_torch
 
@@ -19,8 +23,13 @@ __all__ = [
     "ConvTranspose2d",
     "Depthwise",
     "DeviceError",
+    "Launch",
     "Layer",
+    "Model",
+    "ModelPlan",
     "Plan",
+    "Port",
+    "Profile",
     "Tensor",
     "__version__",
     "conv2d",
@@ -33,11 +42,16 @@ __all__ = [
     "get_include",
     "get_library_dir",
     "get_num_threads",
+    "load",
+    "ops",
     "set_num_threads",
     "synchronize",
     "to_device",
     "to_slices",
+    "trace",
 ]
+
+_operators.install()
 
 
 def get_include() -> str:

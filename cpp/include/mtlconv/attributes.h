@@ -3,6 +3,9 @@
 
 #include <mtlconv/types.h>
 
+#include <optional>
+#include <string>
+
 namespace mtlconv {
 
 enum class Op { depthwise, conv2d, conv_transpose2d };
@@ -91,6 +94,15 @@ enum class Precision {
   strict,
   /// Also allows float16 sums for float16 data. No kernel takes that up yet.
   fast,
+};
+
+/// An input or an output of a model.
+struct Port {
+  std::string name;
+  /// With -1 for a size that is free, and nothing if even the rank is not known.
+  std::optional<Shape> shape = {};
+  /// Of a quantized input, whose integers stand for (integer - zero_point) * scale; else 0.
+  float scale = 0, zero_point = 0;
 };
 
 }  // namespace mtlconv

@@ -24,6 +24,14 @@ MTLCONV_API Tensor wrap(id<MTLBuffer> buffer, std::size_t byte_offset, Shape sha
 MTLCONV_API void encode(id<MTLComputeCommandEncoder> encoder, const Layer& layer, const Tensor& x,
                         Tensor& y, const Tensor* residual = nullptr);
 
+/// Encodes Model::run, on inputs of the model's own type. After Model::plan for these shapes and
+/// this device it allocates no buffer. It works in the model's one arena, so frames must be
+/// ordered, as they are on one command queue. Otherwise give each its own `scratch`, of at least
+/// ModelPlan::arena_bytes.
+MTLCONV_API void encode(id<MTLComputeCommandEncoder> encoder, const Model& model,
+                        const std::vector<Tensor>& inputs, const std::vector<Tensor>& outputs,
+                        const Tensor* scratch = nullptr);
+
 /// Encode the conversions of the same names in <mtlconv/tensor.h>.
 MTLCONV_API void encode_to_slices(id<MTLComputeCommandEncoder> encoder, const Tensor& x,
                                   Tensor& slices);

@@ -1,4 +1,4 @@
-// Depthwise, dense and transposed convolution on GPUs and CPUs. Include this header alone.
+// Convolutions, and the networks made of them, on GPUs and CPUs. Include this header alone.
 //
 // Errors are exceptions: std::invalid_argument for a bad shape or option, std::bad_alloc when
 // memory runs out, and mtlconv::DeviceError. Every object may be used from several threads.
@@ -6,6 +6,8 @@
 
 #include <mtlconv/device.h>
 #include <mtlconv/layer.h>
+#include <mtlconv/model.h>
+#include <mtlconv/ops.h>
 #include <mtlconv/options.h>
 #include <mtlconv/tensor.h>
 #include <mtlconv/types.h>

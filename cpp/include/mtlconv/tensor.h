@@ -32,6 +32,8 @@ class MTLCONV_API Tensor {
   DType dtype() const { return dtype_; }
   const Device& device() const { return device_; }
   std::size_t byte_size() const;
+  /// Whether it stands for a value inside Model::trace, and so has no memory to read or share.
+  bool is_traced() const { return symbol_ != nullptr; }
 
   /// Waits, then copies byte_size() bytes. Throws DeviceError if any work that led here failed.
   void copy_to(void* destination) const;
@@ -40,6 +42,7 @@ class MTLCONV_API Tensor {
   friend struct detail::Access;
   Tensor(std::shared_ptr<detail::Buffer> buffer, Shape shape, DType dtype, Device device);
   std::shared_ptr<detail::Buffer> buffer_;
+  std::shared_ptr<const detail::Symbol> symbol_;  // Instead of a buffer.
   Shape shape_;
   DType dtype_;
   Device device_;

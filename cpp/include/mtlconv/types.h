@@ -68,7 +68,9 @@ namespace detail {
 class Backend;
 class Buffer;
 class LayerState;
+class ModelState;
 struct Access;
+struct Symbol;
 }  // namespace detail
 
 }  // namespace mtlconv

@@ -1,0 +1,88 @@
+// Runs a model a layer at a time beside the CPU. Both get the device's own operands, so a
+// difference belongs to the layer that shows it.
+#include <cmath>
+
+#include "api/models/state.h"
+#include "api/ops/site.h"
+#include "api/weights_format.h"
+#include "base/range.h"
+#include "graph/lower.h"
+
+namespace mtlconv {
+
+using namespace detail;
+
+namespace {
+
+// Also says which kernel ran.
+Tensor run_alone(const Device& device, const Operation& op, const Node& node,
+                 const std::vector<Tensor>& inputs, std::string& kernel) {
+  Backend& backend = Access::backend(device);
+  const Program program = lower(op, [&](const Operation& part) {
+    return plan(backend, backend, part, "check", node.constants ? *node.constants : Constants());
+  });
+  Tensor result(op.output().shape, op.dtype, device);
+  encode_tensors(program, inputs, result);
+  kernel = program.steps().at(0).pipeline->name;
+  return result;
+}
+
+Comparison compared(const Tensor& result, const std::vector<float>& expected) {
+  const std::vector<float> actual = to_floats(on_host(result).view());
+  Comparison row;
+  row.largest = magnitudes_of(expected).largest_finite;
+  for (std::size_t i = 0; i < actual.size(); ++i) {
+    if (actual[i] == expected[i] || (std::isnan(actual[i]) && std::isnan(expected[i]))) continue;
+    const double difference = std::abs(double(actual[i]) - expected[i]) / row.largest;
+    row.difference =
+        std::max<double>(row.difference, std::isnan(difference) ? INFINITY : difference);
+  }
+  // More than a kernel's check allows, since an activation may hide the size of the sums.
+  row.agrees = row.difference <= 5 * type_of(result.dtype()).tolerance;
+  row.overflows_float16 = row.largest >= kHalfOverflow;
+  return row;
+}
+
+}  // namespace
+
+std::vector<Comparison> Model::compare(const std::vector<ArrayView>& inputs,
+                                       const std::optional<Device>& device) const {
+  const Device chosen = state_->device_or_default(device);
+  const SharedGraph graph = state_->graph(shapes_of(inputs));
+  const std::vector<Port> ports = this->inputs();
+  std::vector<int> readers(graph->nodes.size());
+  for (const Node& node : graph->nodes) {
+    for (const int source : node.inputs) ++readers[source];
+  }
+
+  std::vector<std::optional<Tensor>> values;
+  std::vector<Comparison> rows;
+  for (const Node& node : graph->nodes) {
+    const std::size_t id = values.size();
+    if (node.is_literal()) {
+      values.push_back(to_device({node.constants->front().data(), node.result.shape},
+                                 node.result.dtype, chosen));
+    } else if (!node.op) {
+      values.push_back(to_device(inputs[id], dtype(), chosen));
+      rows.push_back(compared(*values[id], to_floats(inputs[id])));
+      rows.back().layers = ports[id].name;
+    } else {
+      std::vector<Tensor> own, copies;
+      for (const int source : node.inputs) {
+        own.push_back(*values[source]);
+        copies.push_back(to_device(own.back(), DType::float32, cpu_device()));
+        if (--readers[source] == 0) values[source].reset();
+      }
+      std::string kernel;
+      const Tensor expected =
+          run_alone(cpu_device(), *retyped(*node.op, DType::float32), node, copies, kernel);
+      values.push_back(run_alone(chosen, *node.op, node, own, kernel));
+      rows.push_back(compared(*values[id], to_floats(on_host(expected).view())));
+      rows.back().layers = node.name, rows.back().kernel = kernel;
+      check_interrupt();
+    }
+  }
+  return rows;
+}
+
+}  // namespace mtlconv
