@@ -49,6 +49,7 @@ class CpuBackend final : public Backend {
   CpuBackend() : Backend("cpu", true), isas_(usable_isas()) {
     add_convolution(kernels, isas_);
     add_conversion(kernels, isas_);
+    add_copy(kernels, isas_);
   }
 
   Info info() const override {

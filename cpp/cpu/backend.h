@@ -23,5 +23,6 @@ Program program_of(const Choice& choice, std::vector<Binding> bindings,
 using Kernels = decltype(Backend::kernels);
 void add_convolution(Kernels& kernels, const std::vector<const Isa*>& isas);
 void add_conversion(Kernels& kernels, const std::vector<const Isa*>& isas);
+void add_copy(Kernels& kernels, const std::vector<const Isa*>& isas);
 
 }  // namespace mtlconv::cpu

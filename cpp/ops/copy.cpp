@@ -24,6 +24,11 @@ bool Copy::pads(const Axis& axis) const {
   return std::min(axis.start, last) < 0 || std::max(axis.start, last) >= from[axis.source];
 }
 
+bool Copy::tiles(const Axis& axis) const {
+  return mode == PaddingMode::wrap && axis.start == 0 && axis.step == 1 &&
+         axis.size > from[axis.source] && axis.size % from[axis.source] == 0;
+}
+
 void Copy::validate() const {
   if (from.empty() || from.size() > kMostAxes || axes.size() != from.size()) {
     refuse("copy", "an operand has shape ", from, ", but the limit is ", kMostAxes, " axes");

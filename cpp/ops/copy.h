@@ -31,6 +31,8 @@ struct Copy final : Operation {
   // Whether an output axis is its source as it stands, and whether it reaches outside that.
   bool is_whole(const Axis& axis) const;
   bool pads(const Axis& axis) const;
+  // Whether it is its whole source several times over.
+  bool tiles(const Axis& axis) const;
 
   std::unique_ptr<Operation> clone() const override { return std::make_unique<Copy>(*this); }
   void validate() const override;
