@@ -54,7 +54,7 @@ def _dequantized(x: Any, scale: float, zero_point: float) -> Any:
 
 
 class Model:
-    """A network, from `load` or `trace`. A call is one program on the device, with one wait at most.
+    """A network, from `load` or `trace`. A call is one program, with one wait at most.
 
     A model takes any sizes that it leaves free, pickles, and can be called from several threads.
     Where a method takes `shapes`, that is one for each input, or none if the model fixes them.
@@ -102,7 +102,7 @@ class Model:
         """Run on inputs in the model's order, or on a dict of them by name.
 
         One output gives an array and several a tuple. With a Tensor among the inputs they are
-        Tensors, and nothing waits. `out` receives them, and has exactly their kind, shapes and type.
+        Tensors, and nothing waits. `out` receives them, and has their kind, shapes and type.
         """
         if len(inputs) == 1 and isinstance(inputs[0], Mapping):
             inputs = self._in_order(inputs[0])

@@ -1,8 +1,8 @@
 """What goes between convolutions, with the names and arguments of the Python array API.
 
 With a Tensor among its operands, a function queues its work and returns a Tensor; otherwise it
-returns a finished array. Arrays and numbers take the Tensors' type and device. Operands broadcast as
-in numpy, with up to 6 axes. Each function also takes `dtype=` and `device=`, as a layer does.
+returns a finished array. Arrays and numbers take the Tensors' type and device. Operands broadcast
+as in numpy, with up to 6 axes. Each function also takes `dtype=` and `device=`, as a layer does.
 
 >>> t = mtlconv.to_device(np.ones((1, 4, 4, 8)))
 >>> (t * mtlconv.ops.sigmoid(mtlconv.ops.mean(t, axis=(1, 2), keepdims=True))).shape
@@ -166,7 +166,7 @@ def greater(x1: ArrayLike, x2: ArrayLike, /, **storage: Unpack[Storage]) -> Resu
 
 @follows_tensors
 def matmul(x1: ArrayLike, x2: ArrayLike, /, **storage: Unpack[Storage]) -> Result:
-    """Return x1 @ x2. In a model, a constant matrix x2 is packed once, as a convolution's weights."""
+    """Return x1 @ x2. In a model, a constant matrix x2 is packed once, as a layer's weights are."""
     return _apply("matmul", (x1, x2), {}, **storage)
 
 

@@ -1,4 +1,4 @@
-"""Readers of other runtimes' model files. Each makes a function of layers and `ops`, to be traced."""
+"""Readers of other runtimes' files. Each makes a function of layers and `ops`, to be traced."""
 
 from __future__ import annotations
 
