@@ -48,6 +48,12 @@ class CpuBackend final : public Backend {
  public:
   CpuBackend() : Backend("cpu", true), isas_(usable_isas()) {
     add_convolution(kernels, isas_);
+    add_elementwise(kernels, isas_);
+    add_reduce(kernels, isas_);
+    add_normalize(kernels, isas_);
+    add_pooling(kernels, isas_);
+    add_resize(kernels, isas_);
+    add_matmul(kernels, isas_);
     add_conversion(kernels, isas_);
     add_copy(kernels, isas_);
   }

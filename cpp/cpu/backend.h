@@ -22,6 +22,12 @@ Program program_of(const Choice& choice, std::vector<Binding> bindings,
 // Each adds an op's kernels. The instruction sets are those of this processor, widest first.
 using Kernels = decltype(Backend::kernels);
 void add_convolution(Kernels& kernels, const std::vector<const Isa*>& isas);
+void add_elementwise(Kernels& kernels, const std::vector<const Isa*>& isas);
+void add_reduce(Kernels& kernels, const std::vector<const Isa*>& isas);
+void add_normalize(Kernels& kernels, const std::vector<const Isa*>& isas);
+void add_pooling(Kernels& kernels, const std::vector<const Isa*>& isas);
+void add_resize(Kernels& kernels, const std::vector<const Isa*>& isas);
+void add_matmul(Kernels& kernels, const std::vector<const Isa*>& isas);
 void add_conversion(Kernels& kernels, const std::vector<const Isa*>& isas);
 void add_copy(Kernels& kernels, const std::vector<const Isa*>& isas);
 

@@ -7,6 +7,7 @@
 #pragma once
 
 #include "ops/convolution.h"
+#include "ops/elementwise.h"
 
 namespace mtlconv::cpu {
 
@@ -157,6 +158,61 @@ struct DotArguments {
 
 constexpr int kDotVectors = 8;  // In the largest tile.
 
+// `count` floats in a row, or one that stands for them all.
+struct Stream {
+  const float* at;
+  bool repeats = false;
+};
+
+// y = code(a, b, saved), over `count` floats. Only `b` may repeat. `y` may be any of the three.
+struct MapArguments {
+  const float* a;
+  Stream b;
+  const float* saved;
+  float* y;
+  Index count;
+};
+
+// Piece i is copied from `offsets[i]` units past `from`, to i pitches past `to`.
+struct GatherArguments {
+  const void* from;
+  const std::int32_t* offsets;
+  Index count;
+  Index unit, bytes, pitch;  // All in bytes, and even.
+  void* to;
+};
+
+// Moments are two sums: of the distances from a centre, and of their squares.
+enum class Fold { sum, max, min, moments };
+constexpr int kFolds = 4;
+
+struct FoldResults {
+  float* values;
+  float* squares = nullptr;  // This and the next are for moments only, and laid out as the values.
+  const float* centers = nullptr;
+};
+
+// Result i of each pixel folds x[taps[t] + i] over the taps. The pixels' results lie side by side.
+struct TapArguments {
+  const float* x;
+  const Index* taps;
+  Index tap_count, width;  // At least 1.
+  Index pixels, x_step;
+  FoldResults y;
+  bool resumes;  // What is already in the results is folded in too.
+  float scale;   // Multiplies a sum at the end.
+};
+
+// y = (x - center) * gain + offset, or exp(x - center) if `gains` is null. `y` may be `x`.
+struct RescaleArguments {
+  const float* x;
+  float* y;
+  Index rows, width, pitch;
+  const float *centers, *gains = nullptr, *offsets = nullptr;
+  // If those three are by row, y may then take these, which are by column.
+  const float *scale = nullptr, *shift = nullptr;
+};
+
 struct Isa {
   const char* name;
   int lanes;
@@ -173,6 +229,18 @@ struct Isa {
   void (*finish)(const Epilogue&, const Spill&);
   void (*widen)(const std::uint16_t* from, float* to, Index count);
   void (*narrow)(const float* from, std::uint16_t* to, Index count);
+
+  void (*map)(Opcode, const MapArguments&);
+  // The same for y = a * (1 - b) + saved * b, which is `a` itself where b is 0.
+  void (*mix)(const MapArguments&);
+  void (*gather)(const GatherArguments&);
+  // Fills run i of `to` with from[offsets[i]]. It may write up to a vector more.
+  void (*spread)(const float* from, const std::int32_t* offsets, Index runs, Index width,
+                 float* to);
+  void (*fold_taps[kFolds])(const TapArguments&);
+  // One result for each of some runs that lie side by side. It may write up to a vector more.
+  void (*fold_runs[kFolds])(const float* x, Index runs, Index width, const FoldResults&);
+  void (*rescale[2])(const RescaleArguments&);  // With centres by column, and by row.
 };
 
 // The last two exist on x86-64 only.

@@ -58,4 +58,14 @@ struct Partition {
   Index total = 1, parts = 1;
 };
 
+// Calls task(range) on ranges that cover `things`, which would take one thread `seconds` in all.
+template <typename Task>
+void parallel_ranges(Index things, double seconds, const Task& task) {
+  constexpr double kTaskSeconds = 1e-3;
+  const int threads = things > 1 ? useful_threads(seconds) : 1;
+  const Index wanted = std::max<Index>(threads > 1 ? 4 * threads : 1, seconds / kTaskSeconds);
+  const Partition ranges = Partition::into(things, std::min(things, wanted));
+  parallel_for(ranges.parts, threads, [&](Index part) { task(ranges[part]); });
+}
+
 }  // namespace mtlconv::cpu

@@ -2,86 +2,16 @@
 // clamp does that in its registers; all else goes through the rolled loops behind finish().
 #pragma once
 
-#include "cpu/simd/vector.h"
+#include "cpu/simd/functions.h"
 
 namespace mtlconv::cpu {
 namespace {
-
-MTLCONV_INLINE Floats clamp(Floats x, float low, float high) {
-  return at_most(at_least(x, splat(low)), splat(high));
-}
 
 template <int kCount>
 MTLCONV_INLINE void clamp_all(Floats (&sums)[kCount], const Epilogue& epilogue) {
   if (!epilogue.clamps) return;
   MTLCONV_UNROLL
   for (int i = 0; i < kCount; ++i) sums[i] = clamp(sums[i], epilogue.low, epilogue.high);
-}
-
-MTLCONV_INLINE Floats magnitude(Floats x) { return Floats(Ints(x) & 0x7fffffff); }
-
-// Coefficients go from the constant term up.
-template <typename... Rest>
-MTLCONV_INLINE Floats polynomial(Floats x, float first, Rest... rest) {
-  if constexpr (sizeof...(rest) == 0) {
-    return splat(first);
-  } else {
-    return multiply_add(polynomial(x, rest...), x, splat(first));
-  }
-}
-
-// exp(-x) for x >= 0, as 2^n exp(r) with a small r. What would be subnormal is 0.
-MTLCONV_INLINE Floats decay(Floats x) {
-  constexpr float kLimit = 87,
-                  kRounder = 0x1.8p23f;  // Adding it leaves an integer in the low bits.
-  const Floats bounded = at_most(x, splat(kLimit));
-  const Floats shifted = multiply_add(bounded, splat(-1.44269504f), splat(kRounder));
-  const Floats n = shifted - kRounder;
-  const Floats r =
-      multiply_add(n, splat(2.12194440e-4f), multiply_add(n, splat(-0.693359375f), -bounded));
-  const Floats power = Floats(((Ints(shifted) + 127) & 0xff) << 23);
-  const Floats series =
-      polynomial(r, 1.f, 1.f, 1.f / 2, 1.f / 6, 1.f / 24, 1.f / 120, 1.f / 720, 1.f / 5040);
-  return x > kLimit ? Floats{} : series * power;
-}
-
-MTLCONV_INLINE Floats sigmoid(Floats x) {
-  const Floats e = decay(magnitude(x));
-  return (x < 0 ? e : splat(1)) / (1 + e);
-}
-
-MTLCONV_INLINE Floats hyperbolic_tangent(Floats x) {
-  const Floats e = decay(2 * magnitude(x));
-  const Floats far = (1 - e) / (1 + e);  // It cancels near 0, where the series takes over.
-  const Floats near = x * polynomial(x * x, 1.f, -1.f / 3, 2.f / 15, -17.f / 315, 62.f / 2835);
-  return magnitude(x) < 0.25f ? near : x < 0 ? -far : far;
-}
-
-// By Abramowitz and Stegun's formula 7.1.26 for erfc, which is good to 1.5e-7.
-MTLCONV_INLINE Floats normal_distribution(Floats x) {
-  const Floats z = magnitude(x) * 0.70710678f;
-  const Floats t = 1 / (1 + 0.3275911f * z);
-  const Floats tail =
-      0.5f * t * decay(z * z) *
-      polynomial(t, 0.254829592f, -0.284496736f, 1.421413741f, -1.453152027f, 1.061405429f);
-  return x < 0 ? tail : 1 - tail;
-}
-
-MTLCONV_INLINE Floats hard_sigmoid(Floats x) { return clamp(x + 3, 0, 6) * (1.f / 6); }
-
-// At minus infinity the gate is 0, and the product's limit is 0 too.
-MTLCONV_INLINE Floats gated(Floats x, Floats gate) {
-  return at_least(x, splat(-__FLT_MAX__)) * gate;
-}
-
-template <Smooth kSmooth>
-MTLCONV_INLINE Floats apply(Floats x) {
-  if constexpr (kSmooth == Smooth::sigmoid) return sigmoid(x);
-  if constexpr (kSmooth == Smooth::tanh) return hyperbolic_tangent(x);
-  if constexpr (kSmooth == Smooth::silu) return gated(x, sigmoid(x));
-  if constexpr (kSmooth == Smooth::hardswish) return gated(x, hard_sigmoid(x));
-  if constexpr (kSmooth == Smooth::gelu) return gated(x, normal_distribution(x));
-  return x;
 }
 
 template <typename T, Smooth kSmooth, bool kWhole>

@@ -6,14 +6,13 @@
 #include <cmath>
 
 #include "cpu/backend.h"
+#include "cpu/scratch.h"
 #include "cpu/threads.h"
 
 namespace mtlconv::cpu {
 
 // Bounds a task, so that interrupts are seen in good time.
 constexpr double kMaxTaskCycles = 2e7;
-
-constexpr Index kLineFloats = 16;  // In a cache line.
 
 // To fetch the weights once. Beyond 8 MB they are unlikely to have stayed in a cache.
 inline double fetch_cycles(double weights) {
@@ -82,26 +81,6 @@ class SecondPass {
   const Epilogue& epilogue_;
   Index pixels_, pitch_, channels_;
 };
-
-// This thread's own. Were it inlined, the compiler would look it up again at every use.
-template <typename Scratch>
-[[gnu::noinline]] Scratch& thread_scratch() {
-  thread_local Scratch scratch;
-  return scratch;
-}
-
-// Scratch space of at least this size.
-template <typename T>
-T* grown(std::vector<T>& vector, Index size) {
-  if (Index(vector.size()) < size) vector.resize(size);
-  return vector.data();
-}
-
-// The same, from the start of a cache line.
-inline float* aligned_scratch(std::vector<float>& vector, Index size) {
-  float* const data = grown(vector, size + kLineFloats);
-  return data + -(reinterpret_cast<std::uintptr_t>(data) / sizeof(float)) % kLineFloats;
-}
 
 // At least `size`, in an odd number of cache lines. Rows that far apart fall in different sets.
 inline Index skewed(Index size) { return (ceil_div(size, kLineFloats) | 1) * kLineFloats; }

@@ -5,6 +5,10 @@
 #include "cpu/dense/winograd_simd.h"
 #include "cpu/depthwise/depthwise_dot_simd.h"
 #include "cpu/depthwise/depthwise_simd.h"
+#include "cpu/elementwise/map_simd.h"
+#include "cpu/normalize/rescale_simd.h"
+#include "cpu/reduce/fold_simd.h"
+#include "cpu/simd/gather.h"
 
 namespace mtlconv::cpu {
 namespace {
@@ -71,6 +75,13 @@ const Isa MTLCONV_ISA = {
     finish,
     convert<Half, float>,
     convert<float, Half>,
+    map,
+    mix,
+    gather,
+    spread,
+    {fold_taps<Fold::sum>, fold_taps<Fold::max>, fold_taps<Fold::min>, fold_taps<Fold::moments>},
+    {fold_runs<Fold::sum>, fold_runs<Fold::max>, fold_runs<Fold::min>, fold_runs<Fold::moments>},
+    {rescale<false>, rescale<true>},
 };
 
 }  // namespace mtlconv::cpu

@@ -47,6 +47,7 @@ constexpr bool kLean = kLanes == 4 && kRegisters == 16;
 using Half = std::uint16_t;
 using Floats = float __attribute__((vector_size(4 * kLanes)));
 using Ints = std::int32_t __attribute__((vector_size(4 * kLanes)));
+using Bits = std::uint32_t __attribute__((vector_size(4 * kLanes)));
 using Pairs = std::uint64_t __attribute__((vector_size(4 * kLanes)));
 using Halves = Half __attribute__((vector_size(2 * kLanes)));
 using Lanes = std::make_integer_sequence<int, kLanes>;
@@ -91,6 +92,7 @@ MTLCONV_INLINE Floats at_most(Floats x, Floats high) { return _mm512_maskz_min_p
 MTLCONV_INLINE Floats permute(Floats x, Ints sources) {
   return _mm512_maskz_permutexvar_ps(kAll, __m512i(sources), x);
 }
+MTLCONV_INLINE Floats square_root(Floats x) { return _mm512_maskz_sqrt_ps(kAll, x); }
 MTLCONV_INLINE bool has_nan(Floats x) { return _mm512_cmp_ps_mask(x, x, _CMP_UNORD_Q); }
 MTLCONV_INLINE Floats repeat4(const float* x) {
   return _mm512_maskz_broadcast_f32x4(kAll, _mm_loadu_ps(x));
@@ -110,6 +112,7 @@ MTLCONV_INLINE Floats at_most(Floats x, Floats high) { return _mm256_min_ps(high
 MTLCONV_INLINE Floats permute(Floats x, Ints sources) {
   return _mm256_permutevar8x32_ps(x, __m256i(sources));
 }
+MTLCONV_INLINE Floats square_root(Floats x) { return _mm256_sqrt_ps(x); }
 MTLCONV_INLINE bool has_nan(Floats x) { return _mm256_movemask_ps(Floats(x != x)); }
 MTLCONV_INLINE Floats repeat4(const float* x) {
   return _mm256_broadcast_ps(reinterpret_cast<const __m128*>(x));  // It needs no alignment.
@@ -127,6 +130,7 @@ MTLCONV_INLINE Floats at_most(Floats x, Floats high) { return vminq_f32(x, high)
 MTLCONV_INLINE Floats permute(Floats x, Ints sources) {
   return Floats(vqtbl1q_u8(uint8x16_t(x), uint8x16_t(sources * 0x04040404 + 0x03020100)));
 }
+MTLCONV_INLINE Floats square_root(Floats x) { return vsqrtq_f32(x); }
 MTLCONV_INLINE bool has_nan(Floats x) { return __builtin_isnan(vmaxvq_f32(x)); }
 MTLCONV_INLINE Floats repeat4(const float* x) { return read<Floats>(x); }
 MTLCONV_INLINE Floats widen(Halves x) { return vcvt_f32_f16(float16x4_t(x)); }
@@ -140,6 +144,7 @@ MTLCONV_INLINE Floats at_most(Floats x, Floats high) { return _mm_min_ps(high, x
 [[gnu::noinline]] Floats permute(Floats x, Ints sources) {
   return Floats{x[sources[0]], x[sources[1]], x[sources[2]], x[sources[3]]};
 }
+MTLCONV_INLINE Floats square_root(Floats x) { return _mm_sqrt_ps(x); }
 MTLCONV_INLINE bool has_nan(Floats x) { return _mm_movemask_ps(Floats(x != x)); }
 MTLCONV_INLINE Floats repeat4(const float* x) { return read<Floats>(x); }
 [[gnu::noinline]] Floats widen(Halves x) {
@@ -159,6 +164,27 @@ MTLCONV_INLINE Floats repeat4(const float* x) { return read<Floats>(x); }
 }
 
 #endif
+
+// These give NaN if either is.
+#if defined(MTLCONV_NEON)
+MTLCONV_INLINE Floats maximum(Floats a, Floats b) { return at_least(a, b); }
+MTLCONV_INLINE Floats minimum(Floats a, Floats b) { return at_most(a, b); }
+#else
+MTLCONV_INLINE Floats maximum(Floats a, Floats b) {
+  return Floats(Ints(at_least(a, b)) | (b != b));
+}
+MTLCONV_INLINE Floats minimum(Floats a, Floats b) { return Floats(Ints(at_most(a, b)) | (b != b)); }
+#endif
+
+// What rounding took from `square`, which is x * x.
+MTLCONV_INLINE Floats square_error(Floats x, Floats square) {
+#if defined(MTLCONV_SSE2)
+  const Floats high = Floats(Ints(x) & ~0xfff);  // Its square is exact.
+  return (high * high - square) + (x - high) * (x + high);
+#else
+  return multiply_add(x, x, -square);
+#endif
+}
 
 // sum += a * b. Left to itself, gcc moves a tile's sums from register to register as it goes.
 MTLCONV_INLINE void add_product(Floats& sum, Floats a, Floats b) {
@@ -239,24 +265,32 @@ MTLCONV_INLINE Floats repeat(const float* x) {
   return load(x);
 }
 
-// The sums of neighbouring lanes: those of `a`, then those of `b`.
+// join() of neighbouring lanes: those of `a`, then those of `b`.
 #if defined(MTLCONV_AVX2)
-MTLCONV_INLINE Floats add_pairs(Floats a, Floats b) {
+template <Floats (*join)(Floats, Floats)>
+MTLCONV_INLINE Floats join_pairs(Floats a, Floats b, Lanes) {
   // Shuffles are cheap within each half of a vector, so the halves are crossed only once.
-  const Pairs sums = Pairs(__builtin_shufflevector(a, b, 0, 2, 8, 10, 4, 6, 12, 14) +
-                           __builtin_shufflevector(a, b, 1, 3, 9, 11, 5, 7, 13, 15));
-  return Floats(__builtin_shufflevector(sums, sums, 0, 2, 1, 3));
+  const Pairs joined = Pairs(join(__builtin_shufflevector(a, b, 0, 2, 8, 10, 4, 6, 12, 14),
+                                  __builtin_shufflevector(a, b, 1, 3, 9, 11, 5, 7, 13, 15)));
+  return Floats(__builtin_shufflevector(joined, joined, 0, 2, 1, 3));
 }
-#elif defined(MTLCONV_NEON)
-MTLCONV_INLINE Floats add_pairs(Floats a, Floats b) { return vpaddq_f32(a, b); }
 #else
-template <int... kLane>
-MTLCONV_INLINE Floats add_pairs(Floats a, Floats b, std::integer_sequence<int, kLane...>) {
-  return __builtin_shufflevector(a, b, (2 * kLane)...) +
-         __builtin_shufflevector(a, b, (2 * kLane + 1)...);
+template <Floats (*join)(Floats, Floats), int... kLane>
+MTLCONV_INLINE Floats join_pairs(Floats a, Floats b, std::integer_sequence<int, kLane...>) {
+  return join(__builtin_shufflevector(a, b, (2 * kLane)...),
+              __builtin_shufflevector(a, b, (2 * kLane + 1)...));
 }
-MTLCONV_INLINE Floats add_pairs(Floats a, Floats b) { return add_pairs(a, b, Lanes{}); }
 #endif
+
+MTLCONV_INLINE Floats plus(Floats a, Floats b) { return a + b; }
+
+MTLCONV_INLINE Floats add_pairs(Floats a, Floats b) {
+#if defined(MTLCONV_NEON)
+  return vpaddq_f32(a, b);
+#else
+  return join_pairs<plus>(a, b, Lanes{});
+#endif
+}
 
 }  // namespace
 }  // namespace mtlconv::cpu

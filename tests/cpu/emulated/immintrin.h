@@ -28,6 +28,7 @@ constexpr int _CMP_UNORD_Q = 3, _MM_FROUND_TO_NEAREST_INT = 0;
 // Like the instructions, max and min give their second operand if either is NaN.
 MASKED(__m512, _mm512_maskz_max_ps, a[i] > b[i] ? a[i] : b[i], __m512 a, __m512 b)
 MASKED(__m512, _mm512_maskz_min_ps, a[i] < b[i] ? a[i] : b[i], __m512 a, __m512 b)
+MASKED(__m512, _mm512_maskz_sqrt_ps, __builtin_sqrtf(a[i]), __m512 a)
 MASKED(__m512, _mm512_maskz_permutexvar_ps, a[sources[i] & 15], __m512i sources, __m512 a)
 MASKED(__m512, _mm512_maskz_broadcast_f32x4, a[i % 4], __m128 a)
 MASKED(__m512, _mm512_maskz_cvtph_ps, mtlconv::detail::from_half(a[i]), __m256i a)
@@ -50,6 +51,11 @@ MASKED(__m256i, _mm256_maskz_loadu_epi16, from[i], const std::uint16_t* from)
   return mask;
 }
 
-[[gnu::noinline]] static __m512 _mm512_fmadd_ps(__m512 a, __m512 b, __m512 c) { return a * b + c; }
+// The product is exact in float64.
+[[gnu::noinline]] static __m512 _mm512_fmadd_ps(__m512 a, __m512 b, __m512 c) {
+  using Wide = double __attribute__((vector_size(128)));
+  const Wide product = __builtin_convertvector(a, Wide) * __builtin_convertvector(b, Wide);
+  return __builtin_convertvector(product + __builtin_convertvector(c, Wide), __m512);
+}
 
 static __m128 _mm_loadu_ps(const float* from) { return __m128{from[0], from[1], from[2], from[3]}; }
