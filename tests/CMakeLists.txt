@@ -1,7 +1,7 @@
 # Built with -DMTLCONV_TESTS=ON. `make test-cpp` runs these under the sanitizers.
 
 # Some tests reach behind the public interface. examples/cpp shows that it is exported.
-set_target_properties(mtlconv mtlconv_cpu PROPERTIES CXX_VISIBILITY_PRESET default)
+set_target_properties(mtlconv mtlconv_cpu mtlconv_models PROPERTIES CXX_VISIBILITY_PRESET default)
 
 function(mtlconv_add_test source)
   cmake_path(GET source STEM name)
@@ -13,7 +13,7 @@ function(mtlconv_add_test source)
     "ASAN_OPTIONS=allocator_may_return_null=1;TSAN_OPTIONS=allocator_may_return_null=1")
 endfunction()
 
-file(GLOB sources CONFIGURE_DEPENDS api/*.cpp gpu/*.cpp ops/*.cpp runtime/*.cpp tools/*.cpp)
+file(GLOB sources CONFIGURE_DEPENDS api/*.cpp gpu/*.cpp graph/*.cpp ops/*.cpp runtime/*.cpp tools/*.cpp)
 foreach(source IN LISTS sources)
   mtlconv_add_test(${source})
 endforeach()

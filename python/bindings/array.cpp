@@ -40,6 +40,7 @@ py::array to_numpy(HostArray result) {
 }
 
 py::array to_numpy(const Tensor& tensor) {
+  if (tensor.is_traced()) tensor.share();  // Refuses it, before memory is found for it.
   py::array result(to_numpy(tensor.dtype()), tensor.shape());
   void* data = result.mutable_data();
   without_gil([&] { tensor.copy_to(data); });

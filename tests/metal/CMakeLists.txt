@@ -51,7 +51,7 @@ foreach(target mtlconv_baseline mtlconv_avx2 mtlconv_avx512 _core)
 endforeach()
 
 # These reach behind the public interface.
-set_target_properties(mtlconv mtlconv_cpu PROPERTIES CXX_VISIBILITY_PRESET default)
+set_target_properties(mtlconv mtlconv_cpu mtlconv_models PROPERTIES CXX_VISIBILITY_PRESET default)
 file(GLOB internal CONFIGURE_DEPENDS ../ops/*.cpp ../../tools/*.cpp)
 foreach(source IN LISTS internal)
   cmake_path(GET source STEM name)

@@ -175,18 +175,16 @@ std::vector<Port> ModelState::ports(bool of_inputs) const {
 }
 
 void ModelState::remember(Entry entry) {
-  std::vector<Entry> dropped;  // Freed once the lock is.
+  std::list<Entry> dropped;  // Freed once the lock is.
   const std::lock_guard lock(mutex_);
-  const auto stays = [&](const Entry& other) {
-    return other.shapes != entry.shapes || (other.device && other.device != entry.device);
-  };
-  const auto outdated = std::stable_partition(entries_.begin(), entries_.end(), stays);
-  std::move(outdated, entries_.end(), std::back_inserter(dropped));
-  entries_.erase(outdated, entries_.end());
-  entries_.push_back(std::move(entry));
-  if (entries_.size() <= kMostCompiled) return;
-  dropped.push_back(std::move(entries_.front()));
-  entries_.erase(entries_.begin());
+  for (auto at = entries_.begin(); at != entries_.end();) {
+    const auto other = at++;
+    if (other->shapes == entry.shapes && (!other->backend || other->backend == entry.backend)) {
+      dropped.splice(dropped.end(), entries_, other);
+    }
+  }
+  entries_.push_front(std::move(entry));
+  if (entries_.size() > kMostCompiled) dropped.splice(dropped.end(), entries_, --entries_.end());
 }
 
 ModelState::OnDevice& ModelState::on(const Device& device) {
@@ -204,7 +202,7 @@ std::shared_ptr<const Compiled> ModelState::compile(Encoder& encoder, const Devi
   lock.unlock();
   const auto made = std::make_shared<const Compiled>(
       detail::compile(Access::backend(device), encoder, own, weights_, tunings));
-  remember({shapes, own, device, made});
+  remember({shapes, own, &Access::backend(device), made});
   return made;
 }
 
@@ -212,11 +210,11 @@ std::shared_ptr<const Compiled> ModelState::compiled(Encoder& encoder, const Dev
                                                      const Shapes& shapes) {
   {
     const std::lock_guard lock(mutex_);
-    for (auto at = entries_.end(); at != entries_.begin();) {
-      if ((--at)->device != device || at->shapes != shapes) continue;
+    for (auto at = entries_.begin(); at != entries_.end(); ++at) {
+      if (at->backend != &Access::backend(device) || at->shapes != shapes) continue;
       if (!at->compiled->checked && encoder.may_wait()) break;
-      std::rotate(at, at + 1, entries_.end());
-      return entries_.back().compiled;
+      entries_.splice(entries_.begin(), entries_, at);
+      return at->compiled;
     }
   }
   return compile(encoder, device, shapes);

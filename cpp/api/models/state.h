@@ -1,6 +1,8 @@
 // A model's graphs and programs, made as calls need them and remembered.
 #pragma once
 
+#include <list>
+
 #include "api/access.h"
 #include "graph/compile.h"
 
@@ -39,7 +41,7 @@ class ModelState {
   struct Entry {
     Shapes shapes;
     SharedGraph graph;
-    std::optional<Device> device = {};
+    const Backend* backend = nullptr;  // Of one of `devices_`, once it is compiled.
     std::shared_ptr<const Compiled> compiled = {};
   };
   struct OnDevice {
@@ -62,7 +64,7 @@ class ModelState {
   // Tracing and compiling happen without it. Threads that race do the same work twice.
   std::mutex& mutex_ = fork_safe_mutex();
   std::vector<OnDevice> devices_;
-  std::vector<Entry> entries_;  // The most recently used last.
+  std::list<Entry> entries_;  // The most recently used first.
 };
 
 template <typename Array>
