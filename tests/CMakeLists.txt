@@ -17,6 +17,7 @@ file(GLOB sources CONFIGURE_DEPENDS api/*.cpp gpu/*.cpp graph/*.cpp ops/*.cpp ru
 foreach(source IN LISTS sources)
   mtlconv_add_test(${source})
 endforeach()
+target_compile_definitions(test_model PRIVATE MTLCONV_TESTS_FOLDER="${CMAKE_CURRENT_SOURCE_DIR}")
 mtlconv_add_test(cpu/test_kernels.cpp 200)
 mtlconv_add_test(cpu/test_walks.cpp 60)
 if(CMAKE_CXX_FLAGS MATCHES "sanitize=thread")

@@ -12,8 +12,10 @@ else()
   find_package(mtlconv 0.1 REQUIRED)
 endif()
 
-add_executable(three_ops three_ops.cpp)
-target_link_libraries(three_ops PRIVATE mtlconv::mtlconv)
+foreach(name three_ops run_model)
+  add_executable(${name} ${name}.cpp)
+  target_link_libraries(${name} PRIVATE mtlconv::mtlconv)
+endforeach()
 
 enable_testing()
 add_test(NAME three_ops COMMAND three_ops)

@@ -1,7 +1,9 @@
 """`python -m mtlconv check` and `info`: reports fit to paste into a bug report."""
 
+import itertools
 import platform
 import time
+import warnings
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -10,6 +12,8 @@ import numpy as np
 from . import _core
 from ._cases import Case, Trial, cases_by_kernel
 from ._layers import Depthwise
+from ._models import trace
+from ._op_cases import OP_CASES, OpCase, random_inputs
 from ._tensors import from_slices, to_slices
 
 _CASES_SEARCHED = 1000
@@ -71,6 +75,23 @@ def _conversion_fault(device: str) -> str | None:
     return None
 
 
+def _op_fault(device: str) -> str | None:
+    """Each kernel meets its reference at its first use, and warns if it is dropped."""
+    product = OpCase("matmul", "batched", lambda x, y: x @ y.reshape(2, 6, 64, 7))
+    for case, dtype in itertools.product([*OP_CASES, product], ("float32", "float16")):
+        inputs = random_inputs(case, (2, 6, 7) if case.channels < 100 else (1, 2, 3), dtype)
+        try:
+            with warnings.catch_warnings():
+                warnings.simplefilter("error", RuntimeWarning)
+                rows = trace(case.function, device=device, dtype=dtype)._core.compare(tuple(inputs))
+        except (_core.DeviceError, MemoryError, RuntimeWarning) as error:
+            return f"{case.op}, {case.name}, {dtype}: {error}"
+        for _, kernel, difference, _, agrees, _ in rows:
+            if not agrees:
+                return f"{case.op}, {case.name}: {kernel} is off by {difference:.2g}"
+    return None
+
+
 def check_device(device: str) -> Verdict:
     """Run each kernel against the float64 reference."""
     start = time.perf_counter()
@@ -88,6 +109,10 @@ def check_device(device: str) -> Verdict:
     if fault := _conversion_fault(device):
         faults.insert(0, f"fault: conversions: {fault}")
     print(f"  FAILED conversions: {fault}" if fault else "  conversions agree with the reference")
+    if device != "cpu":
+        if fault := _op_fault(device):
+            faults.insert(0, f"fault: ops: {fault}")
+        print(f"  FAILED ops: {fault}" if fault else "  the other ops agree with the CPU")
     count += f" ({time.perf_counter() - start:.1f} s)"
     print(f"  {count}")
     summary = f"check: {'FAILED' if faults else 'passed'}, {count}, {len(unfit)} not run"

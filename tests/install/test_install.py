@@ -81,7 +81,7 @@ def test_the_sdist_with_the_oldest_python_and_numpy(sandbox, dist):
     python = sandbox.install("from-sdist", *requirements, base=oldest)
     tests = [
         f"tests/python/test_{name}.py"
-        for name in ("arrays", "dlpack", "errors", "layers", "tensors")
+        for name in ("array_ops", "arrays", "dlpack", "errors", "layers", "models", "tensors")
     ]
     sandbox.run(python, "-m", "pytest", *tests, cwd=sandbox.source, MTLCONV_TEST_DEVICES="cpu")
     sandbox.run(python, "-m", "mtlconv", "check")
@@ -93,6 +93,10 @@ def test_pip_installs_from_git(sandbox):
 
 def test_cpp_from_the_wheel(sandbox, wheel_python):
     sandbox.check_cpp_example("with-wheel", cmake_dir(sandbox, wheel_python))
+    saved, program = sandbox.folder / "model.mtlconv", sandbox.source / "build/with-wheel/run_model"
+    script = f"import mtlconv; mtlconv.trace(lambda x: x * [2, 8]).save({str(saved)!r}, (3, 2))"
+    sandbox.run(wheel_python, "-c", script)
+    assert "from 1 to 4" in sandbox.run(program, saved)
 
 
 def test_cpp_from_an_installation_that_was_moved(sandbox):

@@ -101,6 +101,56 @@ void encode_slices_and_residual() {
   }
 }
 
+// Each row's largest value, doubled, is added to the row. It needs an arena, and weights.
+Model small_model(const Device& device) {
+  ModelOptions options;
+  options.device = device;
+  const auto function = [twice = scale_by(2)](const std::vector<Tensor>& x) {
+    return std::vector{ops::add(x[0], ops::max(twice(x[0]), -1, true))};
+  };
+  return Model::trace(function, options);
+}
+
+// The model is gone before the work runs.
+void encode_model(MTLDispatchType type, bool with_scratch) {
+  const App app(type);
+  id<MTLBuffer> buffer = app.counting_buffer(3 * kBytes), own = app.counting_buffer(4096);
+  {
+    const Model model = small_model(app.device);
+    const Tensor scratch = app.wrap(own, 0, {std::int64_t(model.plan({kShape}).arena_bytes / 4)});
+    const auto counts = [] {
+      return std::vector{standin_count("buffers"), standin_count("commits"),
+                         standin_count("waits")};
+    };
+    const auto before = counts();
+    for (std::size_t frame = 0; frame < 2; ++frame) {
+      metal::encode(app.encoder, model, {app.wrap(buffer, frame * kBytes)},
+                    {app.wrap(buffer, (frame + 1) * kBytes)}, with_scratch ? &scratch : nullptr);
+    }
+    CHECK(counts() == before);
+  }
+  app.finish();
+  for (std::size_t i = 0; i < kCount; ++i)
+    CHECK(App::values(buffer)[2 * kCount + i] == i + 8 * (i | 3));
+  CHECK((App::values(own)[1] != 1) == with_scratch);
+}
+
+void model_refusals() {
+  const App app;
+  id<MTLBuffer> buffer = app.counting_buffer(4096);
+  const Model model = small_model(app.device);
+  const Tensor x = app.wrap(buffer), y = app.wrap(buffer, kBytes);
+  const Tensor small = app.wrap(buffer, 2 * kBytes, {4}), all = app.wrap(buffer, 0, {1024});
+  const Tensor halves = metal::wrap(buffer, 0, kShape, DType::float16, app.device);
+  CHECK(refuses("overlap", [&] { metal::encode(app.encoder, model, {x}, {x}); }));
+  CHECK(refuses("shape", [&] { metal::encode(app.encoder, model, {x}, {small}); }));
+  CHECK(refuses("float16", [&] { metal::encode(app.encoder, model, {halves}, {y}); }));
+  CHECK(refuses("scratch", [&] { metal::encode(app.encoder, model, {x}, {y}, &small); }));
+  CHECK(refuses("scratch", [&] { metal::encode(app.encoder, model, {x}, {y}, &all); }));
+  CHECK(standin_count("dispatches") == 0 && standin_count("waits") == 0);
+  app.finish();
+}
+
 void refusals() {
   const App app;
   id<MTLBuffer> buffer = app.counting_buffer(2 * kBytes);
@@ -203,6 +253,9 @@ const std::map<std::string, void (*)()> kTests = {
     {"concurrent encoder", [] { encode_chain(MTLDispatchTypeConcurrent); }},
     {"slices and residual", encode_slices_and_residual},
     {"refusals", refusals},
+    {"model", [] { encode_model(MTLDispatchTypeSerial, false); }},
+    {"model with scratch", [] { encode_model(MTLDispatchTypeConcurrent, true); }},
+    {"model refusals", model_refusals},
     {"private buffer", private_buffer},
     {"drop with work queued", drop_with_work_queued},
     {"inherited device", inherited_device},

@@ -16,8 +16,9 @@ from standin import BUILD, HERE, ROOT, configure_command
 
 # Without the pool a buffer ends where its tensor does, so every stray access shows. With it, so
 # does a buffer that is recycled early. These are the tests of tests/python that run each way.
-UNPOOLED = ["kernels", "vectors", "hard", "vast"]
+UNPOOLED = ["kernels", "vectors", "hard", "vast", "array_ops"]
 POOLED = ["ops", "layers", "tensors", "arrays", "interface", "dlpack", "errors", "process"]
+POOLED += ["models", "passes"]
 
 
 def output_of(*command):

@@ -40,6 +40,41 @@ assert count("buffers") == buffers
     )
 
 
+def test_a_warm_model_makes_one_wait_and_no_buffer():
+    """Its first result is finished some command buffers before its second."""
+    in_fresh_python(
+        """
+import sample_model
+def function(x, gains):
+    rows, x = sample_model.network(mtlconv.ops, x, gains)
+    for _ in range(100):
+        x = x[:, ::-1]
+    return rows, x
+model = mtlconv.trace(function, device="metal")
+model(*sample_model.inputs())
+before = {name: count(name) for name in ("waits", "buffers", "dispatches")}
+sample_model.assert_results(model(*sample_model.inputs()))
+made = {name: count(name) - before[name] for name in before}
+assert made == {"waits": 1, "buffers": 0, "dispatches": model.plan(*sample_model.SHAPES).launches}
+"""
+    )
+
+
+def test_a_model_reports_a_failed_frame_and_runs_the_next():
+    in_fresh_python(
+        """
+import sample_model
+model = sample_model.traced(device="metal")
+model.plan(*sample_model.SHAPES)
+os.environ["STANDIN_FAIL_COMMANDS"] = "1"
+with pytest.raises(mtlconv.DeviceError, match="failed"):
+    model(*sample_model.inputs())
+del os.environ["STANDIN_FAIL_COMMANDS"]
+sample_model.assert_results(model(*sample_model.inputs()))
+"""
+    )
+
+
 @pytest.mark.parametrize("calls", [1, 5, 50])
 def test_work_that_is_left_alone_starts(calls):
     layer = mtlconv.Depthwise([[2]], device="metal")

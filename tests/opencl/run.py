@@ -11,8 +11,8 @@ from pathlib import Path
 import mtlconv
 
 HERE = Path(__file__).parent
-NUMBERS = ["kernels", "ops", "hard", "vast", "vectors"]
-INTERFACE = ["layers", "tensors", "arrays", "dlpack", "errors", "process", "memory"]
+NUMBERS = ["kernels", "ops", "hard", "vast", "vectors", "array_ops", "passes"]
+INTERFACE = ["layers", "tensors", "arrays", "dlpack", "errors", "process", "memory", "models"]
 DEFAULTS = {
     "MTLCONV_TEST_DEVICES": "opencl",
     "MTLCONV_TEST_EFFORT": "0.25",

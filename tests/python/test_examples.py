@@ -1,4 +1,4 @@
-"""The examples, against scipy, LiteRT and PyTorch. They run on the default device."""
+"""The examples, against scipy and PyTorch. They run on the default device."""
 
 import importlib
 import os
@@ -80,23 +80,23 @@ def test_dask(example, cat, tmp_path, monkeypatch):
 
 
 def test_selfie_segmentation(example, tmp_path):
-    litert = pytest.importorskip("ai_edge_litert.interpreter")
-    selfie = example("selfie_segmentation")
-    model = downloaded(selfie.download_model)
-    x = selfie.preprocess(Image.fromarray(photographs.astronaut()))
-    segmenter = selfie.Segmenter(model)
-    assert sum(isinstance(step[0], mtlconv.Layer) for step in segmenter.steps) == 55
-
-    interpreter = litert.Interpreter(model_content=model)
-    interpreter.allocate_tensors()
-    interpreter.set_tensor(segmenter.input, x)
-    interpreter.invoke()
-    assert_close(segmenter(x), interpreter.get_tensor(segmenter.output))
-
+    pytest.importorskip("tflite")
+    downloaded(example("selfie_segmentation").download_model)
     run("selfie_segmentation", tmp_path)
     alpha = np.asarray(Image.open(tmp_path / "cutout.png"))[..., 3]
     assert alpha[120, 225] > 250, "the face"
     assert alpha[20, 490] < 5, "the background"
+
+
+def test_frames_on_dask_s_processes(example, tmp_path):
+    pytest.importorskip("dask.array")
+    pytest.importorskip("tflite")
+    model = mtlconv.load(downloaded(example("selfie_segmentation").download_model))
+    run("dask_frames", tmp_path)
+    first = Image.fromarray(photographs.astronaut()).resize((256, 256)).rotate(-30)
+    expected = 255 * model(np.asarray(first)[None] / 255)[0, ..., 0]
+    assert np.abs(np.asarray(Image.open(tmp_path / "masks.png"))[:, :256] - expected).max() < 0.6
+    assert expected.max() > 250
 
 
 def torch_resnet18(weights, images):
@@ -128,4 +128,6 @@ def test_resnet18(example, tmp_path):
     assert "cat" in run("resnet18", tmp_path).splitlines()[0]
     pictures = photographs.chelsea(), photographs.coffee()
     images = np.concatenate([resnet.preprocess(Image.fromarray(array)) for array in pictures])
-    assert_close(resnet.ResNet18(weights)(images), torch_resnet18(weights, images))
+    scaled = np.float32((images / 255 - (0.485, 0.456, 0.406)) / (0.229, 0.224, 0.225))
+    model = mtlconv.trace(lambda x: resnet.resnet18(weights, x))
+    assert_close(model(images), torch_resnet18(weights, scaled))

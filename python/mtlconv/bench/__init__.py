@@ -1,4 +1,4 @@
-"""`python -m mtlconv bench`: times real layers against whichever peers are installed."""
+"""`python -m mtlconv bench`: times real layers and models against whichever peers are installed."""
 
 from __future__ import annotations
 
@@ -7,9 +7,9 @@ import json
 import sys
 from pathlib import Path
 
-from .. import _core
+from .. import _core, _model_arguments
 from .._layers import LAYERS
-from . import chain, layers, overhead, sweep
+from . import chain, layers, model, ops, overhead, sweep
 from .measure import Report, Row, WrongResult, describe_run, without_tuning_cache
 from .report import is_wanted, print_block
 
@@ -19,7 +19,9 @@ _SUITES = {
     "sweep": (sweep.measure, sweep.show, sweep.plot),
     "chain": (chain.measure, chain.show, None),
     "overhead": (overhead.measure, overhead.show, None),
+    "ops": (ops.measure, ops.show, None),
 }
+_MODEL = model.measure, model.show, None
 
 
 def _count(text: str) -> int:
@@ -34,10 +36,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "suite",
         nargs="?",
         default="layers",
-        choices=_SUITES,
+        metavar=f"{{{','.join(_SUITES)}}} or MODEL",
         help="layers of real networks (the default); unusual shapes; a sweep over channels and "
-        "sizes; MobileNetV2's chain of convolutions; or the overhead of a call on the CPU",
+        "sizes; MobileNetV2's chain of convolutions; the overhead of a call on the CPU; the ops "
+        "between convolutions; or a model's file",
     )
+    _model_arguments.add_arguments(parser)
     add("--device", help="default: the first GPU, else the CPU")
     add("--op", nargs="+", choices=LAYERS, default=list(LAYERS))
     add("--layers", nargs="+", metavar="TEXT", help="only layers whose name holds one of these")
@@ -67,7 +71,7 @@ def _measure(args: argparse.Namespace) -> Report:
     args.dtype = args.dtype or (["float32"] if on_cpu else ["float32", "float16"])
     rows: list[Row] = []
     report = {"suite": args.suite, **describe_run(args.device), "rows": rows}
-    for row in _SUITES[args.suite][0](args):
+    for row in _SUITES.get(args.suite, _MODEL)[0](args):
         rows.append(row)
         if args.json:  # After every row, so that a run that is cut short is not lost.
             args.json.write_text(json.dumps(report, indent=1) + "\n")
@@ -76,9 +80,12 @@ def _measure(args: argparse.Namespace) -> Report:
 
 def _notes(report: Report) -> list[str]:
     """For the block that ends a run on a Mac."""
-    notes = [f"check: not run, but every result of bench {report['suite']} was right"]
+    is_checked = report["suite"] in _SUITES or "difference" in report["rows"][0]
+    notes = [
+        "check: not run" + f", but every result of bench {report['suite']} was right" * is_checked
+    ]
     notes.append("installed: " + ", ".join(" ".join(pair) for pair in report["versions"].items()))
-    if _SUITES[report["suite"]][1] is layers.show:
+    if _SUITES.get(report["suite"], _MODEL)[1] is layers.show:
         for means in layers.summaries(report["rows"]):
             op, setting, *_ = means.values()
             figures = (f"{name} {value}" for name, value in list(means.items())[2:] if value)
@@ -88,12 +95,20 @@ def _notes(report: Report) -> list[str]:
 
 def run(args: argparse.Namespace) -> int:
     """Return the exit status, which is 1 if any of mtlconv's results was wrong."""
+    if args.suite in _SUITES:
+        if args.shapes or args.outputs:
+            raise ValueError(f"--shape and --outputs are for a model, not the {args.suite} suite")
+    elif not Path(args.suite).exists():
+        raise ValueError(f"{args.suite!r} is neither a file nor one of {', '.join(_SUITES)}")
+    elif args.batch or args.layers or args.file or args.every_kernel:
+        raise ValueError("--batch, --layers, --file and --every-kernel are not for a model")
+    args.model = args.suite
     if not args.load:
         args.device = _core.device_name("cpu" if args.suite == "overhead" else args.device)
     status, notes = 0, []
     try:
         report = json.loads(args.load.read_text()) if args.load else _measure(args)
-        _, show, plot = _SUITES[report["suite"]]
+        _, show, plot = _SUITES.get(report["suite"], _MODEL)
         print(", ".join([report["device"], *report["hardware"].values()]))
         print(", ".join(f"{name} {version}" for name, version in report["versions"].items()))
         show(report["rows"])

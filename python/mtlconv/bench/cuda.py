@@ -37,7 +37,7 @@ def _flush() -> None:
 
 
 @functools.cache
-def _bytes_a_second() -> float:
+def bytes_a_second() -> float:
     """Of an elementwise kernel, which is faster than a copy."""
     source = torch.rand(PAST_THE_CACHE, device="cuda")
     target = torch.empty_like(source)
@@ -115,4 +115,4 @@ class CudaArena(Arena):
 
     def limit(self) -> float:
         arithmetic = self.work.least_multiplies / _multiplies_a_second(self.dtype)
-        return max(self.work.least_bytes / _bytes_a_second(), arithmetic)
+        return max(self.work.least_bytes / bytes_a_second(), arithmetic)

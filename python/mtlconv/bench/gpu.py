@@ -64,7 +64,7 @@ def _flush(device: str) -> None:
 
 
 @functools.cache
-def _bytes_a_second(device: str) -> float:
+def bytes_a_second(device: str) -> float:
     _flush(device)
     return PAST_THE_CACHE / min(_core.time(device, lambda: _flush(device)) for _ in range(5))
 
@@ -108,7 +108,7 @@ class GpuArena(Arena):
 
     def limit(self) -> float:
         """Without MLX there is no matrix product to compare with, and only the bytes count."""
-        seconds = self.work.least_bytes / _bytes_a_second(self.device)
+        seconds = self.work.least_bytes / bytes_a_second(self.device)
         if "mlx" not in self.builders:
             return seconds
         rate = metal_peers.multiplies_a_second(self.work.case.dtype)
