@@ -182,6 +182,15 @@ struct GatherArguments {
   void* to;
 };
 
+// Pixel i of y lies `weights[i]` of the way from pixel `lows[i]` of `low` to `highs[i]` of `high`.
+struct BlendArguments {
+  const float *low, *high;
+  const std::int32_t *lows, *highs;
+  const float* weights;
+  Index pixels, pitch, width;  // The pitch is the inputs'; y's is the width.
+  float* y;
+};
+
 // Moments are two sums: of the distances from a centre, and of their squares.
 enum class Fold { sum, max, min, moments };
 constexpr int kFolds = 4;
@@ -231,8 +240,7 @@ struct Isa {
   void (*narrow)(const float* from, std::uint16_t* to, Index count);
 
   void (*map)(Opcode, const MapArguments&);
-  // The same for y = a * (1 - b) + saved * b, which is `a` itself where b is 0.
-  void (*mix)(const MapArguments&);
+  void (*blend)(const BlendArguments&);
   void (*gather)(const GatherArguments&);
   // Fills run i of `to` with from[offsets[i]]. It may write up to a vector more.
   void (*spread)(const float* from, const std::int32_t* offsets, Index runs, Index width,

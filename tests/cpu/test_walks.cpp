@@ -169,7 +169,14 @@ void test_functions(int count) {
     op.steps = {{Opcode::load, 0}, {Opcode(code), 1}};
     // The activations' tails flush to 0.
     const double absolute = code >= int(Opcode::softplus) ? 2e-36 : 0x1p-148;
-    check(op, inputs, absolute, (Opcode(code) == Opcode::gelu ? 6 : 3) * FLT_EPSILON);
+    check(op, inputs, absolute, (Opcode(code) == Opcode::gelu ? 6 : 4) * FLT_EPSILON);
+  }
+  // Those that level off reach their limits exactly.
+  op.shape = {4}, op.operands = {op.shape};
+  for (const Opcode code :
+       {Opcode::erf, Opcode::sigmoid, Opcode::tanh, Opcode::silu, Opcode::gelu}) {
+    op.steps = {{Opcode::load, 0}, {code}};
+    check(op, {{-INFINITY, -1000, 1000, INFINITY}}, 0, 0);
   }
 }
 

@@ -37,29 +37,32 @@ MTLCONV_INLINE Floats evaluate(Floats a, Floats b, Floats saved) {
   return apply<Smooth(kSmooth)>(a);
 }
 
-MTLCONV_INLINE Floats mixed(Floats a, Floats weight, Floats other) {
-  return weight == 0 ? a : multiply_add(other, weight, a * (1 - weight));
-}
-
 // A loop takes this many floats at a time. `b_mask` is 0 if b holds only those, and else all ones.
 constexpr int kMapFloats = 2 * kLanes;
 using MapLoop = void (*)(const float* a, const float* b, Index b_mask, const float* saved, float* y,
                          Index count);
 
-template <Floats (*function)(Floats, Floats, Floats)>
+template <Opcode kCode>
 void map_loop(const float* a, const float* b, Index b_mask, const float* saved, float* y,
               Index count) {
   for (Index i = 0; i < count; i += kMapFloats) {
     const float* const from = b + (i & b_mask);
-    const Floats first = function(load(a + i), load(from), load(saved + i));
+    const Floats first = evaluate<kCode>(load(a + i), load(from), load(saved + i));
     const Floats second =
-        function(load(a + i + kLanes), load(from + kLanes), load(saved + i + kLanes));
+        evaluate<kCode>(load(a + i + kLanes), load(from + kLanes), load(saved + i + kLanes));
     store(y + i, first);
     store(y + i + kLanes, second);
   }
 }
 
-[[gnu::noinline]] void run_map(MapLoop loop, const MapArguments& m) {
+template <int... kCode>
+MTLCONV_INLINE MapLoop loop_of(Opcode code, std::integer_sequence<int, kCode...>) {
+  static constexpr MapLoop kLoops[] = {map_loop<static_cast<Opcode>(kCode)>...};
+  return kLoops[int(code)];
+}
+
+void map(Opcode code, const MapArguments& m) {
+  const MapLoop loop = loop_of(code, std::make_integer_sequence<int, int(Opcode::gelu) + 1>{});
   alignas(Floats) float a[kMapFloats], b[kMapFloats], saved[kMapFloats];
   if (m.b.repeats) store(b, splat(*m.b.at)), store(b + kLanes, splat(*m.b.at));
   const Index whole = m.count & -kMapFloats, rest = m.count - whole;
@@ -78,18 +81,6 @@ void map_loop(const float* a, const float* b, Index b_mask, const float* saved, 
   loop(a, b, 0, saved, a, kMapFloats);
   for (int i = 0; i < rest; i += kLanes) store(m.y + whole + i, load(a + i), lanes(i));
 }
-
-template <int... kCode>
-MTLCONV_INLINE MapLoop loop_of(Opcode code, std::integer_sequence<int, kCode...>) {
-  static constexpr MapLoop kLoops[] = {map_loop<evaluate<static_cast<Opcode>(kCode)>>...};
-  return kLoops[int(code)];
-}
-
-void map(Opcode code, const MapArguments& m) {
-  run_map(loop_of(code, std::make_integer_sequence<int, int(Opcode::gelu) + 1>{}), m);
-}
-
-void mix(const MapArguments& m) { run_map(map_loop<mixed>, m); }
 
 }  // namespace
 }  // namespace mtlconv::cpu

@@ -2,6 +2,8 @@
 // needs, and reads the rows of a where they lie.
 #include "ops/matmul.h"
 
+#include <cstring>
+
 #include "cpu/dense/panels.h"
 #include "cpu/walk.h"
 
@@ -18,7 +20,8 @@ class MatMulWalk final : public Walk {
       : op_(op),
         isa_(setting.isa),
         seconds_(setting.seconds),
-        kernels_(isa_.gemm[0]),
+        // With one column, the lanes share out the depth.
+        kernels_(isa_.gemm[op.columns == 1 && op.depth >= isa_.lanes ? isa_.gemm_count - 1 : 0]),
         panels_(ceil_div<Index>(op.columns, isa_.lanes), kernels_.best_vectors),
         depths_(op.depth, kDeepest),
         rows_(op.rows, std::clamp<Index>(Index(2e8 / op.depth / kPanelFloats), 8, kTallest)),
@@ -52,10 +55,23 @@ class MatMulWalk final : public Walk {
     return panel == panels_.parts ? op_.columns : panels_[panel].begin * isa_.lanes;
   }
 
+  // As a folded tile reads it: a last, short step reaches back, with zeros for what it has had.
+  const float* pack_column(const Elements& b, Index offset, Index depth) const {
+    const Index lanes = isa_.lanes, tail = depth % lanes, whole = depth - tail;
+    if (!b.half && tail == 0) return b.floats(offset);
+    float* const panel = scratch_floats(kPanel, whole + lanes);
+    const float* const column = b.read(offset, depth, panel);
+    std::memmove(panel + whole + lanes - tail, column + whole, tail * sizeof(float));
+    std::fill_n(panel + whole, lanes - tail, 0.f);
+    if (!b.half) std::copy_n(column, whole, panel);
+    return panel;
+  }
+
   // As a tile reads it: the last vector reaches back, unless it is the only one.
   const float* pack(const Elements& b, Index offset, Index depth, Index vectors,
                     Index columns) const {
     const Index lanes = isa_.lanes, width = vectors * lanes, size = size_of(op_.dtype);
+    if (kernels_.fold > 1) return pack_column(b, offset, depth);
     if (!b.half && op_.columns == width) return b.floats(offset);
     float* const panel = scratch_floats(kPanel, depth * width);
     const Elements to(isa_, b.half ? scratch_floats(kHalves, depth * width) : panel, op_.dtype);
@@ -88,13 +104,13 @@ class MatMulWalk final : public Walk {
       for (Index i = 0; i < rows.size(); ++i) {
         x_offsets[i] = i * (a.half ? depth.size() : op_.depth);
         y_offsets[i] = i * (is_deep ? width : op_.columns);
-        a.read(first + i * op_.depth, depth.size(), x + x_offsets[i]);
+        if (a.half) a.read(first + i * op_.depth, depth.size(), x + x_offsets[i]);
       }
       const Epilogue epilogue = is_deep ? Epilogue{part ? sums + count : sums}
                                         : Epilogue{y.bytes(corner), nullptr, y.half};
       GemmArguments g = {};
       g.x = x, g.x_offsets = x_offsets, g.y_offsets = y_offsets;
-      g.rows.count = g.columns.count = 1, g.depth = depth.size();
+      g.rows.count = 1;
       g.bias = kNoBias, g.epilogue = &epilogue;
       const Index top = ((op_.repeats_b ? 0 : item) * op_.depth + depth.begin) * op_.columns;
       for (Index panel = panels.begin; panel < panels.end; ++panel) {
@@ -102,7 +118,16 @@ class MatMulWalk final : public Walk {
         const Index column = vectors.begin * isa_.lanes;
         g.first_channel = column - left;
         g.end_kept = g.channels = int(std::min(vectors.size() * isa_.lanes, op_.columns - column));
-        g.weights = pack(b, top + column, g.depth, vectors.size(), g.channels);
+        // A panel that only one tile reads is not worth packing.
+        const bool is_one_tile =
+            rows.size() <= kernels_.tile[vectors.size() - 1][kMaxGemmPixels - 1].pixels;
+        if (is_one_tile && !b.half && g.channels == vectors.size() * isa_.lanes) {
+          g.columns = {depth.size(), 1, op_.columns}, g.depth = 1;
+          g.weights = b.floats(top + column);
+        } else {
+          g.columns = {1, 0, 0}, g.depth = depth.size();
+          g.weights = pack(b, top + column, g.depth, vectors.size(), g.channels);
+        }
         run_tiles(kernels_, int(vectors.size()), rows.size(), g);
       }
       if (part > 0) isa_.map(Opcode::add, {sums, {sums + count}, sums, sums, count});

@@ -63,7 +63,7 @@ class PoolingWalk final : public Walk {
     }
     const Index tall = rows_.window.size, wide = columns_.window.size;
     const Index stride = columns_.window.stride;
-    is_separable_ = tall > 1 && tall * stride + wide + 4 < tall * wide;
+    is_separable_ = tall > 1 && tall * stride + wide + 2 < tall * wide;
     // A strip is at least as long as a window, unless that would make a task long.
     const Index usual = std::max(kStripFloats / channels_, Index{columns_.window.span()}) / stride;
     const Index bounded = Index(1e8 / (1. * tall * wide * channels_));

@@ -2,6 +2,7 @@
 #include "ops/resize.h"
 
 #include <cstring>
+#include <numeric>
 #include <utility>
 
 #include "cpu/walk.h"
@@ -9,17 +10,18 @@
 namespace mtlconv::cpu {
 namespace {
 
-// Output i lies `weights[i]` of the way from input `lows[i]` to `highs[i]`, which is the same input
-// if that is 0.
+// Output i lies `weights[i]` of the way from input `lows[i]` to `highs[i]`. One that lies on an
+// input is half way from that to itself, so that no infinity is multiplied by 0.
 struct ResizeAxis {
   ResizeAxis() = default;
   ResizeAxis(const float* at, Index input_count, Index output_count)
       : inputs(input_count), lows(output_count), highs(output_count), weights(output_count) {
     for (Index i = 0; i < output_count; ++i) {
       lows[i] = std::int32_t(at[i]);
-      weights[i] = at[i] - float(lows[i]);
-      highs[i] = lows[i] + (weights[i] > 0);
-      mixes |= weights[i] > 0;
+      const bool is_between = at[i] > float(lows[i]);
+      weights[i] = is_between ? at[i] - float(lows[i]) : 0.5f;
+      highs[i] = lows[i] + is_between;
+      mixes |= is_between;
       is_identity &= at[i] == float(i);
     }
     is_identity &= input_count == output_count;
@@ -28,7 +30,7 @@ struct ResizeAxis {
 
   Index inputs = 1;
   std::vector<std::int32_t> lows = {0}, highs = {0};
-  std::vector<float> weights = {0};
+  std::vector<float> weights = {0.5f};
   bool mixes = false, is_identity = true;
 };
 
@@ -52,6 +54,8 @@ class ResizeWalk final : public Walk {
     }
     pieces_ = Partition(channels_, kStripElements);
     strips_ = Partition(columns_.outputs(), std::max<Index>(1, kStripElements / channels_));
+    in_order_.resize(strips_[0].size());
+    std::iota(in_order_.begin(), in_order_.end(), 0);
   }
 
   void run(const Addresses& at) const override {
@@ -110,38 +114,46 @@ class ResizeWalk final : public Walk {
     });
   }
 
-  void interpolate(const Strip& s) const {
-    const Index count = s.count(), room = round_up<Index>(count, kMaxLanes) + kMaxLanes;
-    float* const weights = scratch_floats(0, 5 * room);
-    float *const spare = weights + room, *const halves = weights + 2 * room;
-    for (Index i = 0; i < s.columns.size(); ++i) {
-      std::fill_n(weights + i * s.channels.size(), s.channels.size(),
-                  columns_.weights[s.columns.begin + i]);
+  // `spare` has room for twice the strip's row, and float16 needs it.
+  void resample(const Strip& s, Index line, float* spare, float* to) const {
+    const Index first = s.columns.begin, count = s.count(), width = s.channels.size();
+    BlendArguments a = {spare,
+                        spare + count,
+                        in_order_.data(),
+                        in_order_.data(),
+                        &columns_.weights[first],
+                        s.columns.size(),
+                        width,
+                        width,
+                        to};
+    if (s.x.half) {
+      const Elements picked(isa_, to, dtype_);
+      pick(s, line, columns_.lows, picked.bytes(0));
+      pick(s, line, columns_.highs, picked.bytes(count));
+      picked.read(0, 2 * count, spare);
+    } else {
+      a.low = a.high = s.x.floats(line * columns_.inputs * channels_ + s.channels.begin);
+      a.lows = &columns_.lows[first], a.highs = &columns_.highs[first], a.pitch = channels_;
     }
-    const auto resample = [&](Index line, float* to) {
-      for (int side = 0; side <= columns_.mixes; ++side) {
-        float* const picked = side ? spare : to;
-        pick(s, line, side ? columns_.highs : columns_.lows, s.x.half ? halves : picked);
-        if (s.x.half) Elements(isa_, halves, dtype_).read(0, count, picked);
-      }
-      if (columns_.mixes) isa_.mix({to, {weights}, spare, to, count});
-    };
+    isa_.blend(a);
+  }
+
+  void interpolate(const Strip& s) const {
+    const Index count = s.count(), room = round_up(count, kLineFloats);
+    float* const lines = scratch_floats(0, 4 * room);
+    float* const spare = lines + 2 * room;
     // Neighbouring lines differ in parity, so each has its own place.
     Index held[2] = {-1, -1};
     const auto resampled = [&](Index line) {
-      float* const place = weights + (3 + line % 2) * room;
-      if (std::exchange(held[line % 2], line) != line) resample(line, place);
+      float* const place = lines + line % 2 * room;
+      if (std::exchange(held[line % 2], line) != line) resample(s, line, spare, place);
       return place;
     };
     for_lines(s, [&](Index top, Index row, Index offset) {
-      const float* results = resampled(top + rows_.lows[row]);
-      if (rows_.weights[row] > 0) {
-        const float* const below = resampled(top + rows_.highs[row]);
-        float* const to = s.y.target(offset, spare);
-        isa_.mix({results, {&rows_.weights[row], true}, below, to, count});
-        results = to;
-      }
-      s.y.write(offset, count, results);
+      float* const to = s.y.target(offset, spare);
+      isa_.blend({resampled(top + rows_.lows[row]), resampled(top + rows_.highs[row]),
+                  in_order_.data(), in_order_.data(), &rows_.weights[row], 1, 0, count, to});
+      s.y.write(offset, count, to);
     });
   }
 
@@ -151,6 +163,7 @@ class ResizeWalk final : public Walk {
   const Index batch_;
   Index channels_;
   ResizeAxis rows_, columns_;
+  std::vector<std::int32_t> in_order_;
   Partition pieces_, strips_;  // Of a pixel, and of a row.
 };
 

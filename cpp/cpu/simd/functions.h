@@ -51,7 +51,8 @@ struct Exponential {
                       0.00138145697f);
   }
   MTLCONV_INLINE Floats mantissa() const { return multiply_add(r, slope(), splat(1)); }
-  MTLCONV_INLINE Floats power() const { return Floats(Bits(shifted) << 23); }  // If it is normal.
+  // It is 0 for an n of -127, and infinite for 128. No n beyond those is allowed.
+  MTLCONV_INLINE Floats power() const { return Floats(Bits(shifted) << 23); }
   // In two factors, so that it can overflow or be subnormal.
   MTLCONV_INLINE Floats value() const {
     const Bits both = Bits(shifted) - Bits(splat(kRounder - 254)), first = both >> 1;
@@ -61,22 +62,13 @@ struct Exponential {
   Floats shifted, r;
 };
 
-// A term of -0 costs nothing to add.
-constexpr Floats kNoTerm = -Floats{};
+MTLCONV_INLINE Floats exponential(Floats x) { return Exponential(clamp(x, -110, 90)).value(); }
 
-// exp(x + tiny).
-MTLCONV_INLINE Floats exponential(Floats x, Floats tiny = kNoTerm) {
-  Exponential e(clamp(x, -110, 90));
-  e.r += tiny;
-  return e.value();
-}
-
-// The same for x <= 0, and quicker. What would be subnormal is 0.
-constexpr float kLeastExponent = -87;
-MTLCONV_INLINE Floats decay(Floats x, Floats tiny = kNoTerm) {
-  Exponential e(at_least(x, splat(kLeastExponent)));
-  e.r += tiny;
-  return x < kLeastExponent ? Floats{} : e.mantissa() * e.power();
+// The same for x <= 0, and quicker. Most of what would be subnormal is 0.
+constexpr float kLeastExponent = -88;
+MTLCONV_INLINE Floats decay(Floats x) {
+  const Exponential e(at_least(x, splat(kLeastExponent)));
+  return e.mantissa() * e.power();
 }
 
 // exp(x) - 1 for x <= 0.
@@ -132,63 +124,65 @@ MTLCONV_INLINE Floats logarithm(Floats x) {
   const Floats high = y * with_log_limits(size, __builtin_convertvector(log, Floats));
   const Floats low = __builtin_convertvector(
       __builtin_convertvector(y, Wide) * log - __builtin_convertvector(high, Wide), Floats);
-  const Floats result = exponential(high, magnitude(high) < 110 ? low : Floats{});
+  Exponential e(clamp(high, -110, 90));
+  e.r += magnitude(high) < 110 ? low : Floats{};
 
   const Ints is_whole = truncated(y) == y, is_odd = is_whole & (truncated(y / 2) != y / 2);
   const Ints is_one = (y == 0) | (x == 1) | ((size == 1) & is_whole);
-  const Floats real = with_sign(is_one ? splat(1) : result, Floats(Ints(x) & is_odd));
+  const Floats real = with_sign(is_one ? splat(1) : e.value(), Floats(Ints(x) & is_odd));
   return (x < 0) & (x > -kInfinity) & ~is_whole ? splat(kNan) : real;
 }
 
-// The standard normal distribution's mass beyond k * x, for x >= 0 and a k whose square is 1 or 2.
-template <int kSquare>
-MTLCONV_INLINE Floats normal_tail(Floats x) {
-  const Floats t = 1 / multiply_add(x, splat(kSquare == 1 ? 0.3125f : 0.441941738f), splat(1));
-  const Floats square = x * x;
-  return decay(square * (kSquare / -2.f), square_error(x, square) * (kSquare / -2.f)) *
-         (t * polynomial(t, 0.124665216f, 0.12486174f, 0.109917566f, 0.104637526f, -0.0031544955f,
-                         0.138944998f, -0.135021135f, 0.0351486877f));
-}
-
+// This and the next are cut off where the quotient has just passed 1.
 MTLCONV_INLINE Floats error_function(Floats x) {
-  const Floats near = x * polynomial(x * x, 1.12837911f, -0.376119286f, 0.112737343f,
-                                     -0.0263602063f, 0.00415878417f);
-  return magnitude(x) < 0.75f ? near : with_sign(1 - 2 * normal_tail<2>(magnitude(x)), x);
+  const Floats z = clamp(x, -4.2f, 4.2f), s = z * z;
+  const Floats p = polynomial(s, 1.12837923f, 0.192935362f, 0.0530194864f, 0.00385641935f,
+                              0.000283824163f, 1.98987914e-06f);
+  const Floats q =
+      polynomial(s, 1.f, 0.504317343f, 0.115096278f, 0.015153938f, 0.00117875962f, 3.74130432e-05f);
+  return clamp(z * p / q, -1, 1);
 }
 
-MTLCONV_INLINE Floats normal_distribution(Floats x) {
-  const Floats tail = normal_tail<1>(magnitude(x));
-  return x < 0 ? tail : 1 - tail;
+MTLCONV_INLINE Floats hyperbolic_tangent(Floats x) {
+  const Floats z = clamp(x, -10, 10), s = z * z;
+  const Floats p =
+      polynomial(s, 1.f, 0.133839801f, 0.00349899614f, 2.0661264e-05f, 1.34198235e-08f);
+  const Floats q = polynomial(s, 1.f, 0.46717301f, 0.0258902069f, 0.000329103845f, 7.80472988e-07f);
+  return clamp(z * p / q, -1, 1);
+}
+
+// max(x, 0), less |x| times the normal distribution's mass beyond |x|.
+MTLCONV_INLINE Floats gelu(Floats x) {
+  const Floats z = at_most(magnitude(x), splat(13.26f)), square = z * z;  // There e.power() is 0.
+  Exponential e(square * -0.5f);
+  e.r = multiply_add(square_error(z, square), splat(-0.5f), e.r);
+  const Floats t = 1 / multiply_add(z, splat(0.3125f), splat(1));
+  const Floats ratio = t * polynomial(t, 0.124665216f, 0.12486174f, 0.109917566f, 0.104637526f,
+                                      -0.0031544955f, 0.138944998f, -0.135021135f, 0.0351486877f);
+  return at_least(x, Floats{}) - z * ratio * e.mantissa() * e.power();
 }
 
 MTLCONV_INLINE Floats softplus(Floats x) {
   return at_least(x, Floats{}) + log_one_plus(decay(-magnitude(x)));
 }
 
-MTLCONV_INLINE Floats sigmoid(Floats x) {
-  const Floats e = decay(-magnitude(x));
-  return (x < 0 ? e : splat(1)) / (1 + e);
-}
-
-MTLCONV_INLINE Floats hyperbolic_tangent(Floats x) {
-  const Floats e = decay_minus_one(-2 * magnitude(x));
-  return with_sign(magnitude(e / (2 + e)), x);
+// scale / (1 + exp(-x)).
+MTLCONV_INLINE Floats sigmoid_times(Floats scale, Floats x) {
+  const Exponential e(clamp(-x, kLeastExponent, 89));
+  return scale / multiply_add(e.mantissa(), e.power(), splat(1));
 }
 
 MTLCONV_INLINE Floats hard_sigmoid(Floats x) { return clamp(x + 3, 0, 6) * (1.f / 6); }
 
-// At minus infinity the gate is 0, and the product's limit is 0 too.
-MTLCONV_INLINE Floats gated(Floats x, Floats gate) {
-  return at_least(x, splat(-__FLT_MAX__)) * gate;
-}
-
 template <Smooth kSmooth>
 MTLCONV_INLINE Floats apply(Floats x) {
-  if constexpr (kSmooth == Smooth::sigmoid) return sigmoid(x);
+  // At minus infinity a gate is 0, and the product's limit is 0 too.
+  const Floats gated = at_least(x, splat(-__FLT_MAX__));
+  if constexpr (kSmooth == Smooth::sigmoid) return sigmoid_times(splat(1), x);
   if constexpr (kSmooth == Smooth::tanh) return hyperbolic_tangent(x);
-  if constexpr (kSmooth == Smooth::silu) return gated(x, sigmoid(x));
-  if constexpr (kSmooth == Smooth::hardswish) return gated(x, hard_sigmoid(x));
-  if constexpr (kSmooth == Smooth::gelu) return gated(x, normal_distribution(x));
+  if constexpr (kSmooth == Smooth::silu) return sigmoid_times(gated, x);
+  if constexpr (kSmooth == Smooth::hardswish) return gated * hard_sigmoid(x);
+  if constexpr (kSmooth == Smooth::gelu) return gelu(x);
   return x;
 }
 

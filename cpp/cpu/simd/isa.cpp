@@ -8,6 +8,7 @@
 #include "cpu/elementwise/map_simd.h"
 #include "cpu/normalize/rescale_simd.h"
 #include "cpu/reduce/fold_simd.h"
+#include "cpu/resize/blend_simd.h"
 #include "cpu/simd/gather.h"
 
 namespace mtlconv::cpu {
@@ -15,6 +16,7 @@ namespace {
 
 template <typename From, typename To>
 void convert(const From* from, To* to, Index count) {
+#pragma GCC unroll 4
   for (; count >= kLanes; count -= kLanes, from += kLanes, to += kLanes) store(to, load(from));
   if (count) store(to, load(from, int(count)), int(count));
 }
@@ -76,7 +78,7 @@ const Isa MTLCONV_ISA = {
     convert<Half, float>,
     convert<float, Half>,
     map,
-    mix,
+    blend,
     gather,
     spread,
     {fold_taps<Fold::sum>, fold_taps<Fold::max>, fold_taps<Fold::min>, fold_taps<Fold::moments>},

@@ -234,11 +234,27 @@ MTLCONV_INLINE void copy_few(T* to, const T* from, int count) {
   }
 }
 
-template <typename T>
-[[gnu::noinline, gnu::cold]] Floats load_few(const T* x, int count) {
-  T elements[kLanes] = {};
+[[gnu::noinline]] Floats load_few(const Half* x, int count) {
+  Half elements[kLanes] = {};
   copy_few(elements, x, count);
   return load(elements);
+}
+
+// In registers, since a load of what several stores wrote has to wait for them.
+[[gnu::noinline]] Floats load_few(const float* x, int count) {
+  using Four = float __attribute__((vector_size(16)));
+  const float* const rest = x + (count & 4);
+  const int few = count & 3;
+  const Four last = few == 0   ? Four{}
+                    : few == 1 ? Four{rest[0]}
+                    : few == 2 ? Four{rest[0], rest[1]}
+                               : Four{rest[0], rest[1], rest[2]};
+#if defined(MTLCONV_AVX2)
+  if (count < 4) return __builtin_shufflevector(last, Four{}, 0, 1, 2, 3, 4, 5, 6, 7);
+  return __builtin_shufflevector(read<Four>(x), last, 0, 1, 2, 3, 4, 5, 6, 7);
+#else
+  return last;
+#endif
 }
 
 template <typename T>
