@@ -41,6 +41,16 @@ def require(present, what):
     return present
 
 
+def downloaded(download):
+    """Only CI insists on having a network."""
+    try:
+        return download()
+    except Exception as error:  # Each release of the clients fails in its own way.
+        if os.environ.get("CI") == "true":
+            raise
+        pytest.skip(f"cannot download the model: {type(error).__name__}")
+
+
 def scaled(count):
     return max(1, round(count * EFFORT))
 

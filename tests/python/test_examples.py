@@ -1,13 +1,12 @@
 """The examples, against scipy and PyTorch. They run on the default device."""
 
 import importlib
-import os
 
 import numpy as np
 import pytest
 
 import mtlconv
-from support import DEVICES, EMULATED, ROOT, run_python
+from support import DEVICES, EMULATED, ROOT, downloaded, run_python
 
 Image = pytest.importorskip("PIL.Image")
 ndimage = pytest.importorskip("scipy.ndimage")
@@ -30,16 +29,6 @@ def cat():
 def run(name, folder, *arguments):
     script = ROOT / "examples" / f"{name}.py"
     return run_python(script, *arguments, device=DEVICES[0], cwd=folder).stdout
-
-
-def downloaded(download):
-    """Only CI insists on having a network."""
-    try:
-        return download()
-    except Exception as error:  # Each release of the clients fails in its own way.
-        if os.environ.get("CI") == "true":
-            raise
-        pytest.skip(f"cannot download the model: {type(error).__name__}")
 
 
 def assert_close(actual, expected):
