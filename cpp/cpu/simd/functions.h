@@ -100,7 +100,7 @@ struct Binade {
 // The logarithm of x, given the one that holds if x is positive and finite.
 MTLCONV_INLINE Floats with_log_limits(Floats x, Floats usual) {
   const Floats limit = x == 0 ? splat(-kInfinity) : x < 0 ? splat(kNan) : x;
-  return (x > 0) & (x < kInfinity) ? usual : limit;
+  return ((x > 0) & (x < kInfinity)) ? usual : limit;
 }
 
 MTLCONV_INLINE Floats logarithm(Floats x) {
@@ -130,7 +130,7 @@ MTLCONV_INLINE Floats logarithm(Floats x) {
   const Ints is_whole = truncated(y) == y, is_odd = is_whole & (truncated(y / 2) != y / 2);
   const Ints is_one = (y == 0) | (x == 1) | ((size == 1) & is_whole);
   const Floats real = with_sign(is_one ? splat(1) : e.value(), Floats(Ints(x) & is_odd));
-  return (x < 0) & (x > -kInfinity) & ~is_whole ? splat(kNan) : real;
+  return ((x < 0) & (x > -kInfinity) & ~is_whole) ? splat(kNan) : real;
 }
 
 // This and the next are cut off where the quotient has just passed 1.
