@@ -3,6 +3,7 @@
 #include "graph/arena.h"
 #include "graph/lower.h"
 #include "ops/copy.h"
+#include "ops/elementwise.h"
 #include "runtime/planner.h"
 #include "runtime/tuner.h"
 #include "runtime/tuning_cache.h"
@@ -120,7 +121,8 @@ Compiled compile(Backend& backend, Encoder& encoder, std::shared_ptr<const Graph
 Tunings tune(Backend& backend, const Graph& graph, Backend& host) {
   Tunings tunings;
   for (const Node& node : graph.nodes) {
-    if (!node.op) continue;
+    // A chain of the user's may be too ill conditioned on random data to compare with the CPU.
+    if (!node.op || node.as<Elementwise>()) continue;
     lower(*node.op, [&](const Operation& op) {
       const Choices choices = rank(backend, op);
       if (choices.size() < 2 || tunings.count(tuning_key(op))) return Program();

@@ -31,6 +31,10 @@ struct Copy final : Operation {
   // Whether an output axis is its source as it stands, and whether it reaches outside that.
   bool is_whole(const Axis& axis) const;
   bool pads(const Axis& axis) const;
+  bool only_transposes() const {
+    const auto whole = [&](const Axis& axis) { return is_whole(axis); };
+    return from_dtype == dtype && std::all_of(axes.begin(), axes.end(), whole);
+  }
   // Whether it is its whole source several times over.
   bool tiles(const Axis& axis) const;
 

@@ -117,7 +117,7 @@ def apply(
     dtype: object,
     device: str | None,
     /,
-) -> Any: ...
+) -> Tensor | Array: ...
 def make_layer(
     op: str,
     w: ArrayLike,

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
@@ -27,7 +27,7 @@ def _binary(function: Callable[[Any, Any], Any], is_reflected: bool) -> Callable
     return method
 
 
-def _index(self: Tensor, key: object) -> Tensor:
+def _index(self: Tensor, key: Any) -> Tensor:
     """Copy what integers, slices, `...` and None select."""
     keys = list(key) if isinstance(key, tuple) else [key]
     gaps = [i for i, each in enumerate(keys) if each is Ellipsis]
@@ -56,7 +56,7 @@ def _index(self: Tensor, key: object) -> Tensor:
             if not -size <= index < size:
                 raise IndexError(f"index {index} is out of range for an axis of size {size}")
             ranges += index % size, 1, 1
-    return ops.reshape(_core.apply("slice", (self,), {"ranges": ranges}, None, None), shape)
+    return ops.reshape(cast("Tensor", _core.apply("slice", (self,), {"ranges": ranges}, None, None)), shape)
 
 
 # It has no `order`, so that numpy.reshape gives up on it and makes an array.

@@ -354,8 +354,12 @@ def group_norm(
 
 
 @keeps_kind
-def reshape(x: ArrayLike, /, shape: Axes, **storage: Unpack[Storage]) -> Result:
-    """Give x another shape, in which one size may be -1. A Tensor shares its memory."""
+def reshape(
+    x: ArrayLike, /, shape: Axes, *, copy: bool | None = None, **storage: Unpack[Storage]
+) -> Result:
+    """Give x another shape, in which one size may be -1. Without `copy`, a Tensor is shared."""
+    if copy and isinstance(x, Tensor):
+        x = astype(x, x.dtype)
     return _apply("reshape", (x,), {"shape": shape}, **storage)
 
 

@@ -35,7 +35,9 @@ def test_the_table_of_operators(title, package):
     header, _, *rows = (line.split("|") for line in section.splitlines() if line.startswith("|"))
     column = header.index(f" {title} ")
     listed = [name for row in rows for name in re.findall(r"`(\w+)`", row[column])]
-    assert sorted(listed) == sorted(importlib.import_module(f"mtlconv.importers.{package}").OPERATORS)
+    assert sorted(listed) == sorted(
+        importlib.import_module(f"mtlconv.importers.{package}").OPERATORS
+    )
 
 
 def test_every_op_is_in_the_reference():

@@ -112,6 +112,13 @@ def test_what_the_passes_leave(between, launches):
     assert model.plan(NCHW).launches == 4 + launches  # With a transposition at each end.
 
 
+def test_an_nchw_input_s_padding_is_folded():
+    model = mtlconv.trace(
+        lambda x: conv(ops.pad(x, ((0, 0), (0, 0), (0, 1), (2, 1)))), device="cpu"
+    )
+    assert model.plan(NCHW).launches == 3
+
+
 def test_strict_precision_keeps_integers_exact():
     x = GENERATOR.integers(-99, 99, NCHW) * 3.0
     layer = mtlconv.Conv2d(np.ones((8, 8, 3, 3)), layout="NCHW")

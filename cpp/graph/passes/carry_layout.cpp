@@ -198,16 +198,14 @@ class Carrier {
     Copy op = copy;
     op.from = permuted(copy.from, x.order);
     Permutation order(copy.axes.size());
-    bool moves = copy.from_dtype != copy.dtype;
     for (int axis = 0; axis < int(order.size()); ++axis) {
       const int place = place_of(copy.axes[axis].source, x.order);
       order[place] = axis;
       (op.axes[place] = copy.axes[axis]).source = place;
-      moves |= !copy.is_whole(copy.axes[axis]);
     }
     if (!is_valid(op)) return {};
-    return Held{moves ? made.add(Node(op, {x.node}, node_->name)) : x.node, node_->result.shape,
-                order};
+    return Held{copy.only_transposes() ? x.node : made.add(Node(op, {x.node}, node_->name)),
+                node_->result.shape, order};
   }
 
   Held carried(Node node) {

@@ -61,28 +61,48 @@ SharedConstants folded(const Node& node, const Affines& inputs, const Affines& o
   return vanishes || overflows ? nullptr : weights;
 }
 
+// Whether `pad`, seen through `order`, only adds zeros around the rows and the columns.
+bool pads_images(const Copy& pad, const Copy& order) {
+  if (pad.mode != PaddingMode::zeros || pad.fill != 0 || pad.from_dtype != pad.dtype) return false;
+  const int rank = int(order.axes.size());
+  for (int i = 0; i < rank; ++i) {
+    const int source = order.axes[i].source;
+    const Copy::Axis& axis = pad.axes[source];
+    const bool only_grows =
+        axis.step == 1 && axis.start <= 0 && axis.start + axis.size >= pad.from[source];
+    if (axis.source != source ||
+        !(i == rank - 3 || i == rank - 2 ? only_grows : pad.is_whole(axis)))
+      return false;
+  }
+  return true;
+}
+
 void fold_padding(Editor& graph, int id) {
   Convolution conv = *graph[id].as<Convolution>();
-  const int source = graph[id].inputs[0];
-  const auto* pad = graph[source].as<Copy>();
-  if (!pad || pad->mode != PaddingMode::zeros || pad->fill != 0 || pad->from_dtype != pad->dtype)
-    return;
   if (conv.filter.transposed || conv.filter.padding_mode != PaddingMode::zeros) return;
+  int source = graph[id].inputs[0];
+  const auto* pad = graph[source].as<Copy>();
+  if (!pad) return;
+  // An NCHW model's input is padded before it is transposed.
+  const bool transposes = pad->only_transposes();
+  Copy order = transposes ? *pad : Copy(pad->output().shape, conv.dtype, conv.dtype);
+  if (transposes && graph.only_reader(source) != id) return;
+  if (transposes) pad = graph[source = graph[source].inputs[0]].as<Copy>();
   // A lone image may lack its batch axis.
-  const int rank = int(pad->axes.size());
+  const int rank = int(order.axes.size());
   const Shape shape = conv.inputs()[0].shape;
-  if (rank < 3 || rank > 4 || pad->output().shape != Shape(shape.end() - rank, shape.end())) return;
-  for (int i = 0; i < rank; ++i) {
-    const Copy::Axis& axis = pad->axes[i];
-    const bool only_grows =
-        axis.step == 1 && axis.start <= 0 && axis.start + axis.size >= pad->from[i];
-    if (axis.source != i || !(i == rank - 3 || i == rank - 2 ? only_grows : pad->is_whole(axis)))
-      return;
-  }
-  conv.in_height = int(pad->from[rank - 3]), conv.pad_top -= int(pad->axes[rank - 3].start);
-  conv.in_width = int(pad->from[rank - 2]), conv.pad_left -= int(pad->axes[rank - 2].start);
+  if (rank < 3 || rank > 4 || order.output().shape != Shape(shape.end() - rank, shape.end()))
+    return;
+  if (!pad || pad->output().shape != order.from || !pads_images(*pad, order)) return;
+
+  const int rows = order.axes[rank - 3].source, columns = order.axes[rank - 2].source;
+  conv.in_height = int(pad->from[rows]), conv.pad_top -= int(pad->axes[rows].start);
+  conv.in_width = int(pad->from[columns]), conv.pad_left -= int(pad->axes[columns].start);
+  order.from = pad->from;
+  for (Copy::Axis& axis : order.axes) axis.size = order.from[axis.source];
   std::vector<int> inputs = graph[id].inputs;
   inputs[0] = graph[source].inputs[0];
+  if (transposes) inputs[0] = graph.add(Node(order, {inputs[0]}, graph[id].name));
   graph.replace(id, Node(conv, inputs, graph.joint_name(source, id), graph[id].constants));
 }
 
