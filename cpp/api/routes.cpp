@@ -4,7 +4,7 @@
 #include <atomic>
 
 #include "base/locks.h"
-#include "ops/conversion.h"
+#include "ops/copy.h"
 #include "runtime/planner.h"
 #include "runtime/tuner.h"
 #include "runtime/tuning_cache.h"
@@ -81,7 +81,6 @@ void Routes::choose(Encoder& encoder, Route& route) const {
 }
 
 Program Routes::with_conversions(Encoder& encoder, const Route& route) const {
-  using Order = Conversion::Order;
   Backend& backend = Access::backend(route.device);
   const Convolution& conv = route.conv;
   const Images x = {conv.batch, conv.in_height, conv.in_width, conv.filter.in_channels};
@@ -92,15 +91,18 @@ Program Routes::with_conversions(Encoder& encoder, const Route& route) const {
   };
 
   Program program;
-  const auto convert = [&](const Conversion& pass, const Binding& from, const Binding& to) {
+  const auto convert = [&](const Images& a, Layout wanted, DType given, const Binding& from,
+                           const Binding& to) {
+    Shape shape = {a.batch, a.height * a.width, a.channels};
+    if (wanted == Layout::nhwc) std::swap(shape[1], shape[2]);
+    const Copy pass = is_planar(a) ? Copy(shape, given, conv.dtype, {0, 2, 1})
+                                   : Copy({elements(a)}, given, conv.dtype);
     program.append(detail::plan(backend, encoder, pass, name_of(definition_.op)), {from}, to);
   };
   const auto bring = [&](int index, const Images& images, DType given) {
     if (given == conv.dtype && !is_planar(images)) return Binding::input(index);
     const Binding converted = program.add_scratch(elements(images) * size_of(conv.dtype));
-    convert(is_planar(images) ? Conversion(images, Order::nchw, Order::nhwc, given, conv.dtype)
-                              : Conversion(elements(images), given, conv.dtype),
-            Binding::input(index), converted);
+    convert(images, Layout::nhwc, given, Binding::input(index), converted);
     return converted;
   };
   const std::array<Binding, kMostInputs> inputs = {
@@ -112,9 +114,7 @@ Program Routes::with_conversions(Encoder& encoder, const Route& route) const {
   if (program.scratch().empty()) return core;
   program.append(std::move(core), inputs, result);
   if (is_direct) return program;
-  convert(is_planar(y) ? Conversion(y, Order::nhwc, Order::nchw, conv.dtype, conv.dtype)
-                       : Conversion(elements(y), conv.dtype, conv.dtype),
-          result, Binding::output());
+  convert(y, Layout::nchw, conv.dtype, result, Binding::output());
   return program;
 }
 

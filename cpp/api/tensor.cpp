@@ -3,20 +3,21 @@
 
 #include "api/access.h"
 #include "ops/conversion.h"
+#include "ops/copy.h"
 #include "runtime/planner.h"
 
 namespace mtlconv {
 namespace {
 
 using namespace detail;
-using Order = Conversion::Order;
+using Direction = Conversion::Direction;
 
 std::size_t checked_bytes(const char* op, const Shape& shape, DType dtype) {
   check_countable(op, "the array", shape);
   return element_count(shape) * size_of(dtype);
 }
 
-void convert(Encoder& encoder, const char* op, const Conversion& conversion, const Tensor& from,
+void convert(Encoder& encoder, const char* op, const Operation& conversion, const Tensor& from,
              Tensor& to) {
   if (from.device() != to.device()) {
     refuse(op, "the input is on device ", from.device().name(), ", but the output is on ",
@@ -31,8 +32,8 @@ void convert(Encoder& encoder, const char* op, const Conversion& conversion, con
 
 Tensor copy_as(const Tensor& x, DType dtype) {
   Tensor copy(x.shape(), dtype, x.device());
-  convert(Access::backend(x.device()), "to_device", {element_count(x.shape()), x.dtype(), dtype}, x,
-          copy);
+  convert(Access::backend(x.device()), "to_device",
+          Copy({element_count(x.shape())}, x.dtype(), dtype), x, copy);
   return copy;
 }
 
@@ -41,13 +42,14 @@ Shape sliced(const Images& x) {
 }
 
 void convert_slices(Encoder& encoder, const char* op, const Shape& images, const Shape& slices,
-                    Order from, Order to, const Tensor& source, Tensor& destination) {
+                    Direction direction, const Tensor& source, Tensor& destination) {
   const Images x = as_images(op, "x", images, Layout::nhwc);
   if (slices != sliced(x)) {
     refuse(op, "the slices have shape ", slices, ", but must be ", sliced(x), " for x of shape ",
            images);
   }
-  convert(encoder, op, {x, from, to, source.dtype(), destination.dtype()}, source, destination);
+  convert(encoder, op, Conversion(x, direction, source.dtype(), destination.dtype()), source,
+          destination);
 }
 
 }  // namespace
@@ -148,13 +150,12 @@ Shape from_slices_shape(const Shape& slices, std::int64_t channels) {
 }
 
 void detail::to_slices(Encoder& encoder, const Tensor& x, Tensor& slices) {
-  convert_slices(encoder, "to_slices", x.shape(), slices.shape(), Order::nhwc, Order::slices, x,
-                 slices);
+  convert_slices(encoder, "to_slices", x.shape(), slices.shape(), Direction::to_slices, x, slices);
 }
 
 void detail::from_slices(Encoder& encoder, const Tensor& slices, Tensor& x) {
-  convert_slices(encoder, "from_slices", x.shape(), slices.shape(), Order::slices, Order::nhwc,
-                 slices, x);
+  convert_slices(encoder, "from_slices", x.shape(), slices.shape(), Direction::from_slices, slices,
+                 x);
 }
 
 void to_slices(const Tensor& x, Tensor& slices) {

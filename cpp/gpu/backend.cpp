@@ -17,6 +17,8 @@ namespace mtlconv::gpu {
   X(transposed_3x3)         \
   X(transposed_staged)      \
   X(transposed_general)     \
+  X(copy)                   \
+  X(transpose)              \
   X(convert)
 
 #define DECLARE_FAMILY(family) void add_##family(GpuBackend& backend);

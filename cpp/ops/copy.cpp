@@ -1,5 +1,7 @@
 #include "ops/copy.h"
 
+#include <cmath>
+
 #include "ops/window.h"
 
 namespace mtlconv::detail {
@@ -50,6 +52,14 @@ void Copy::validate() const {
     if (pads(axis) && reach + from[axis.source] >= kElementLimit / 2) {
       refuse("copy", "an axis with its padding must be shorter than 2^29");
     }
+    if (!pads(axis)) continue;
+    // Any of its outputs may read any of its inputs, so it cannot be run in parts.
+    Shape item(from.begin() + axis.source, from.end());
+    item.back() = input_slices[0].pitch(item.back());
+    if (element_count(item) >= kElementLimit) {
+      refuse("copy", "an axis that is padded, with those after it, has shape ", item,
+             ", but the limit is under 2^31 elements");
+    }
   }
 }
 
@@ -85,22 +95,61 @@ std::vector<std::int64_t> Copy::signature() const {
   return all;
 }
 
+// Kernels see only a CopyWalk, and add what they make of that.
 Paths Copy::paths() const {
-  Paths all = {int(from_dtype), int(dtype), int(mode)};
-  for (const Axis& axis : axes) all.insert(all.end(), {axis.source, is_whole(axis), pads(axis)});
-  return all;
+  bool is_padded = false, is_reversed = false;
+  for (const Axis& axis : axes) is_padded |= pads(axis), is_reversed |= axis.step < 0;
+  return {int(from_dtype), int(dtype), is_padded ? int(mode) : -1, is_reversed};
 }
 
+// Each stretch of an axis is halved by itself, so that none of them vanishes.
 bool Copy::shrink(const Shrinker& shrinker) {
   fill = 0.5f;  // A caller's own might hide every other value.
-  return shrinker.halve_axes(*this, output().shape, [](Copy& c, std::size_t i, std::int64_t size) {
-    Axis& axis = c.axes[i];
-    std::int64_t& source = c.from[axis.source];
-    const std::int64_t fewer = (axis.size - size) * std::abs(axis.step);
-    source = std::max<std::int64_t>(source - fewer, 1);
-    if (axis.step < 0) axis.start -= fewer;
-    axis.size = size;
-  });
+  bool smaller = false;
+  for (std::size_t i = 0; i < axes.size(); ++i) {
+    // remove(axis, extent, n) takes away n of `count` things.
+    const auto halve = [&](std::int64_t count, auto remove) {
+      const auto resize = [&](Copy& c, std::int64_t left) {
+        remove(c.axes[i], c.from[c.axes[i].source], count - left);
+      };
+      const bool halved =
+          shrinker.halve(*this, count, 8, resize) || shrinker.halve(*this, count, 1, resize);
+      return smaller |= halved, halved;
+    };
+    using Size = std::int64_t;
+    const Size size = axes[i].size, start = axes[i].start, step = axes[i].step;
+    const Size extent = from[axes[i].source], stride = std::abs(step), times = size / extent;
+    if (tiles(axes[i])) {
+      halve(times, [](Axis& a, Size& e, Size n) { a.size -= n * e; }) ||
+          halve(extent, [&](Axis& a, Size& e, Size n) { a.size -= n * times, e -= n; });
+      continue;
+    }
+    // From the input's start: `below` indices before it, then `inside` it, and the rest past it.
+    const Size low = std::min(start, start + (size - 1) * step), high = low + (size - 1) * stride;
+    const auto under = [&](Size limit) {
+      if (low >= limit) return Size{0};
+      return stride == 0 ? size : std::min(size, ceil_div(limit - low, stride));
+    };
+    const Size below = under(0), inside = under(extent) - below;
+    const auto drop_low = [&](Axis& a, Size&, Size n) {
+      a.size -= n, a.start += a.step > 0 ? n * stride : 0;
+    };
+    const auto drop_high = [&](Axis& a, Size&, Size n) {
+      a.size -= n, a.start -= a.step < 0 ? n * stride : 0;
+    };
+    const auto drop_inside = [&](Axis& a, Size& e, Size n) { drop_high(a, e, n), e -= n * stride; };
+    const auto shorten_step = [&](Axis& a, Size& e, Size n) {
+      const double scale = 1 - 1. * n / stride;
+      a.step += a.step < 0 ? n : -n;
+      a.start = Size(std::floor(a.start * scale)), e = Size(std::ceil(e * scale));
+    };
+    halve(inside, drop_inside) || halve(below, drop_low) ||
+        halve(size - below - inside, drop_high) ||
+        halve(std::min(low, extent), [](Axis& a, Size& e, Size n) { a.start -= n, e -= n; }) ||
+        halve(std::min(extent - 1 - high, extent), [](Axis&, Size& e, Size n) { e -= n; }) ||
+        halve(stride, shorten_step);
+  }
+  return smaller;
 }
 
 }  // namespace mtlconv::detail

@@ -8,7 +8,7 @@ namespace mtlconv::detail {
 // The input's axis for each of the output's.
 using Permutation = std::vector<int>;
 
-// Its operands may be of any size, and slices.
+// Its operands may be slices, and of any size but for the input's axes from the first that pads.
 struct Copy final : Operation {
   // Index i of an output axis reads index start + i * step of the input's axis `source`. Outside
   // the input, `mode` says what is there, as in numpy.pad: for `zeros` it is `fill`.

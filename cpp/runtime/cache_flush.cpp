@@ -1,6 +1,6 @@
 #include "runtime/cache_flush.h"
 
-#include "ops/conversion.h"
+#include "ops/copy.h"
 #include "runtime/planner.h"
 
 namespace mtlconv::detail {
@@ -31,7 +31,7 @@ CacheFlush::CacheFlush(Backend& backend) : backend_(backend) {
 
 void CacheFlush::resize(std::size_t bytes) {
   const std::size_t piece = std::min(bytes, kFlushPiece);
-  const Conversion floats(piece / sizeof(float), DType::float32, DType::float32);
+  const Copy floats({std::int64_t(piece / sizeof(float))}, DType::float32, DType::float32);
   const Program copy = plan(backend_, backend_, floats, "tune");
   Program program;
   for (std::size_t at = 0; at < bytes; at += piece) {

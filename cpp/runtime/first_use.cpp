@@ -1,6 +1,6 @@
 #include "runtime/first_use.h"
 
-#include "ops/conversion.h"
+#include "ops/copy.h"
 #include "runtime/planner.h"
 #include "runtime/trial.h"
 
@@ -15,8 +15,8 @@ constexpr double kSmallWork = 1e5, kMostWork = 1e8;
 void check_device_runs(Backend& backend) {
   const auto from = backend.allocate(sizeof(float)), to = backend.allocate(sizeof(float));
   try {
-    const Choice copy = rank(backend, Conversion()).at(0);
-    backend.encode(copy.kernel->program(Conversion(), copy, nullptr), {from.get()}, *to);
+    const Choice copy = rank(backend, Copy()).at(0);
+    backend.encode(copy.kernel->program(Copy(), copy, nullptr), {from.get()}, *to);
   } catch (const DeviceError&) {
     return;  // The copy does not build, which says nothing of the device.
   }

@@ -1,6 +1,6 @@
 #include "runtime/planner.h"
 
-#include "ops/conversion.h"
+#include "ops/copy.h"
 #include "runtime/first_use.h"
 
 namespace mtlconv::detail {
@@ -24,8 +24,7 @@ void for_each_slice(const Operation& op, Visit visit) {
     const auto [shape, dtype] = index < 0 ? op.output() : inputs[index];
     const Slice slice = index < 0 ? op.output_slice : op.input_slices[index];
     if (slice.is_dense()) continue;
-    Conversion copy(shape.back(), dtype, dtype);
-    copy.pixels = element_count(shape) / copy.channels;
+    Copy copy({element_count(shape) / shape.back(), shape.back()}, dtype, dtype);
     (index < 0 ? copy.output_slice : copy.input_slices[0]) = slice;
     visit(index, copy);
   }
@@ -37,11 +36,11 @@ Choices rank(const Backend& backend, const Operation& op) {
   backend.check_usable();
   op.validate();
   Choices choices = offers(backend, op);
-  // So a kernel need not know of slices. Conversions take them all, being the copies.
-  if (!op.is_dense() && typeid(op) != typeid(Conversion)) {
+  // So a kernel need not know of slices. Those of Copy take them all.
+  if (!op.is_dense() && typeid(op) != typeid(Copy)) {
     double copying = 0;
-    for_each_slice(
-        op, [&](int, const Conversion& copy) { copying += rank(backend, copy).at(0).seconds; });
+    for_each_slice(op,
+                   [&](int, const Copy& copy) { copying += rank(backend, copy).at(0).seconds; });
     Choice dense;
     dense.densifies = true;
     for (Choice choice : offers(backend, *as_seen(op, dense))) {
@@ -87,14 +86,14 @@ Program compile(Backend& backend, Encoder& encoder, const Operation& op, const C
   std::array<Binding, kMostInputs> inputs;
   for (int i = 0; i < kMostInputs; ++i) inputs[i] = Binding::input(i);
   Binding output = Binding::output();
-  for_each_slice(op, [&](int index, const Conversion& copy) {
+  for_each_slice(op, [&](int index, const Copy& copy) {
     Binding& binding = index < 0 ? output : inputs[index];
     if (!choice.densifies) {
       const Slice slice = index < 0 ? op.output_slice : op.input_slices[index];
-      binding.offset = slice.before * size_of(copy.to_dtype);
+      binding.offset = slice.before * size_of(copy.dtype);
       return;
     }
-    binding = program.add_scratch(copy.pixels * copy.channels * size_of(copy.to_dtype));
+    binding = program.add_scratch(element_count(copy.from) * size_of(copy.dtype));
     Program copier = plan(backend, encoder, copy, "copy");
     if (index >= 0) return program.append(std::move(copier), {Binding::input(index)}, binding);
     last = std::move(copier);

@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "base/elements.h"
-#include "ops/conversion.h"
+#include "ops/copy.h"
 #include "runtime/planner.h"
 
 namespace mtlconv::detail {
@@ -65,7 +65,7 @@ Trial::Trial(Backend& backend, const Operation& op)
 void Trial::rotate_past(const CacheFlush& flush) {
   flush_ = &flush;
   const auto duplicate = [&](const Buffer& source, DType dtype) {
-    const Conversion all(source.bytes / size_of(dtype), dtype, dtype);
+    const Copy all({std::int64_t(source.bytes / size_of(dtype))}, dtype, dtype);
     auto target = backend_.allocate_unpooled(source.bytes);
     backend_.encode(plan(backend_, backend_, all, "tune"), {&source}, *target);
     return target;

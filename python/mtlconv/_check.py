@@ -56,10 +56,11 @@ def _kernel_fault(device: str, kernel: str, cases: list[Case]) -> str | None:
 
 def _conversion_fault(device: str) -> str | None:
     types = "float32", "float16"
-    for channels, source, target in [(c, s, t) for c in (3, 8) for s in types for t in types]:
-        x = np.arange(2 * 5 * 7 * channels, dtype=source).reshape(2, 5, 7, channels)
+    shapes = (2, 5, 7, 3), (1, 28, 9, 8)  # As NCHW, the second is large enough for tiles.
+    for shape, source, target in [(x, s, t) for x in shapes for s in types for t in types]:
+        x, channels = np.arange(np.prod(shape), dtype=source).reshape(shape), shape[-1]
         padded = np.pad(x, [(0, 0)] * 3 + [(0, -channels % 4)])
-        slices = padded.reshape(2, 5, 7, -1, 4).transpose(3, 1, 2, 0, 4)
+        slices = padded.reshape(*shape[:-1], -1, 4).transpose(3, 1, 2, 0, 4)
         try:
             identity = Depthwise([[1]], layout="NCHW", dtype=target, device=device)
             results = {

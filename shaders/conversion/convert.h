@@ -5,15 +5,11 @@
 
 #define CONVERT_BUFFERS(READ, WRITE, In, Out) READ(0, In, x) WRITE(1, Out, y)
 
-// A transposition's square tile, in pixels and in channels.
-#define TRANSPOSE_TILE 32
-
-// Where element (image, pixel, slice, component) of a tensor is.
+// Where the 4 channels at (image, pixel, slice) of a tensor are.
 struct Strides {
   uint image;
   uint pixel;
   uint slice;
-  uint component;
   uint padded;   // Whether the last slice has all 4 components.
   uint aligned;  // Whether a whole slice can be accessed at once.
 };
@@ -21,10 +17,9 @@ struct Strides {
 struct ConvertParams {
   uint first_group;
   uint batch;
-  uint pixels;
   uint channels;
-  Divisor slice_tiles;
-  Divisor pixel_tiles;
+  Divisor slices;
+  Divisor pixels;
   Strides from;
   Strides to;
 };

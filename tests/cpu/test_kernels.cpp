@@ -265,17 +265,16 @@ void test_float16_rounding() {
 }
 
 void test_conversion(unsigned seed) {
-  using Order = Conversion::Order;
   Random random(seed);
   Conversion c;
   c.batch = random.between(1, 3);
   c.channels = random.among({1, 2, 3, 4, 5, 16, 42, 64, 131});
   c.pixels = random.between(1, int(10000 / c.channels));
-  (random.one_in(2) ? c.from : c.to) = Order(random.between(0, 2));
+  c.to_slices = random.one_in(2);
   c.from_dtype = DType(random.between(0, 1));
-  c.to_dtype = DType(random.between(0, 1));
+  c.dtype = DType(random.between(0, 1));
   Array from(element_count(c.inputs()[0].shape), c.from_dtype);
-  Array to(element_count(c.output().shape), c.to_dtype), expected(to.size, c.to_dtype);
+  Array to(element_count(c.output().shape), c.dtype), expected(to.size, c.dtype);
   from.fill(random);
   const Doubles values = c.reference({doubles_of(from)}, {});
   for (Index i = 0; i < to.size; ++i) expected.set(i, float(values[i]));

@@ -47,7 +47,7 @@ def test_planning_compiles_what_the_call_runs_and_nothing_twice(tmp_path):
         assert (make()(x) == 1).all() and count("compilations") == 3
     """
     names = [name for source in compiled_by(code, tmp_path) for name in entry_points(source)]
-    assert sorted(name.split("_")[0] for name in names) == ["depthwise", "smooth", "transpose"]
+    assert sorted(name.split("_")[0] for name in names) == ["copy", "depthwise", "smooth"]
 
 
 @pytest.mark.parametrize("family", FAMILIES, ids=lambda path: path.stem)

@@ -146,3 +146,16 @@ def test_tuning_neither_keeps_nor_trips_over_a_faulty_kernel():
         assert (layer(x) == 9).all()
     """
     in_fresh_python(script, STANDIN_FAIL_KERNEL="depthwise_general")
+
+
+def test_a_mistake_in_an_unaligned_transposition_leaves_the_general_copy(tmp_path):
+    shader = shutil.copytree(SHADERS, tmp_path / "shaders") / "copy/transpose.metal"
+    edit(shader, "offset + i * row.step", "offset")
+    script = """
+        layer = mtlconv.Depthwise([[1]], layout="NCHW")
+        x = np.arange(32 * 9 * 8, dtype=np.float32).reshape(1, 32, 9, 8)
+        assert (layer(x) == x).all()
+        with pytest.warns(RuntimeWarning, match="transpose_f32_f32.* is dropped"):
+            assert (layer(x[..., :7]) == x[..., :7]).all()
+    """
+    in_fresh_python(script, STANDIN_REPLACEMENT=compile_kernels(shader, "transpose_f32_f32"))

@@ -1,4 +1,5 @@
 // Every Copy kernel of every device.
+#include "base/elements.h"
 #include "ops/draws.h"
 #include "ops/every_kernel.h"
 
@@ -47,9 +48,49 @@ Copy draw(Random& random) {
   return op;
 }
 
+// Every float16, and float32 values of every exponent, among which are subnormals and NaN.
+void test_every_value_is_kept(Backend& backend, DType dtype) {
+  constexpr int kSide = 256, kCount = kSide * kSide;
+  std::vector<std::uint16_t> x(kCount * size_of(dtype) / 2), y(x.size());
+  for (std::size_t i = 0; i < x.size(); ++i) x[i] = std::uint16_t(i * kCount / x.size());
+  if (dtype == DType::float32) {
+    for (int i = 0; i < kCount; i += 2) x[2 * i] = 0;  // Infinities and zeros too.
+  }
+  const auto input = backend.upload(x.data(), 2 * x.size());
+  for (const int first : {0, 1}) {
+    const Copy op({kSide, kSide}, dtype, dtype, {first, 1 - first});
+    for (const Choice& choice : rank(backend, op)) {
+      std::fill(y.begin(), y.end(), 0x1234);
+      const auto output = backend.upload(y.data(), 2 * y.size());
+      backend.encode(compile(backend, backend, op, choice, nullptr), {input.get()}, *output);
+      backend.download(*output, y.data());
+      for (int i = 0; i < kCount; ++i) {
+        const float given = element(x.data(), dtype, first ? i % kSide * kSide + i / kSide : i);
+        const float got = element(y.data(), dtype, i);
+        require(std::isnan(given) ? std::isnan(got) : bit_cast<int>(given) == bit_cast<int>(got),
+                choice.kernel->name, " on ", backend.name, " made ", got, " of ", given);
+      }
+    }
+  }
+}
+
+void test_only_a_padded_item_is_limited_in_size() {
+  Copy op({4, 1 << 15, 1 << 15}, DType::float16, DType::float16);
+  op.axes[1].size += 1;
+  op.validate();
+  op.axes[0].size += 1;
+  require_error("under 2^31 elements", [&] { op.validate(); });
+}
+
 }  // namespace
 
 int main(int argc, char** argv) {
+  for (const Device& device : test_devices()) {
+    for (const DType dtype : {DType::float32, DType::float16}) {
+      test_every_value_is_kept(Access::backend(device), dtype);
+    }
+  }
+  test_only_a_padded_item_is_limited_in_size();
   const int count = argc > 1 ? std::stoi(argv[1]) : 150;
   require(check_every_kernel<Copy>(count, draw).empty(), "a kernel never ran");
 }

@@ -1,8 +1,9 @@
 // The samples that stand for real ops in the first-use check. tests/metal plants mistakes for them.
 #include "checks.h"
 #include "gpu/idle_driver.h"
-#include "ops/conversion.h"
 #include "ops/convolutions.h"
+#include "ops/copy.h"
+#include "ops/draws.h"
 #include "runtime/first_use.h"
 
 namespace mtlconv::test {
@@ -34,7 +35,7 @@ void test_vast_ops_have_small_samples(const Backend& backend) {
       require(work <= 1e8, "a sample for ", choice.kernel->name, " takes ", work);
     }
   };
-  check(Conversion(Index{1} << 40, DType::float32, DType::float16));
+  check(Copy({Index{1} << 40}, DType::float32, DType::float16));
   Convolution sparse;  // Less padding at its end leaves it the same one window.
   sparse.filter.in_channels = 17, sparse.filter.out_channels = 32;
   sparse.filter.rows = {3, 2, 1}, sparse.filter.columns = {9, 1000, 24};
@@ -55,6 +56,42 @@ void test_vast_ops_have_small_samples(const Backend& backend) {
         check(conv);
       }
     }
+  }
+}
+
+void test_a_copys_sample_is_small_whatever_is_vast(const Backend& backend) {
+  const auto check = [&](const Copy& op, unsigned seed) {
+    for (const Choice& real : rank(backend, op)) {
+      Choice choice = real;
+      const auto sample = sample_of(op, choice);
+      require(paths_of(*sample, choice) == paths_of(op, real) && sample->work() < 1e6, "seed ",
+              seed, " has a sample of ", sample->work(), " for ", real.kernel->name);
+    }
+  };
+  for (unsigned seed = 0; seed < 200; ++seed) {
+    Random random(seed);
+    Copy op = draw_copy(random);
+    Copy::Axis& axis = op.axes[random.between(0, int(op.axes.size()) - 1)];
+    Index& extent = op.from[axis.source];
+    const Index more = Index{1 << 27} / op.largest() * extent / 8 * 8;
+    switch (seed % 5) {
+      case 0:
+        extent += more;
+        break;
+      case 1:
+        extent += more, axis.start += more;
+        break;
+      case 2:
+        extent += more, axis.size += more;
+        break;
+      case 3:
+        axis.size += more;
+        break;
+      case 4:
+        axis.step *= more / extent, extent = more;
+        break;
+    }
+    check(op, seed);
   }
 }
 
@@ -88,6 +125,7 @@ int main() {
   const auto backend = idle_gpu();
   test_a_sample_is_small_and_takes_the_same_paths(backend);
   test_vast_ops_have_small_samples(backend);
+  test_a_copys_sample_is_small_whatever_is_vast(backend);
   test_a_sample_keeps_its_packing(backend);
   test_a_callers_clamp_cannot_hide_the_sums(backend);
 }

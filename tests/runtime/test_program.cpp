@@ -1,8 +1,8 @@
 // Programs are joined, printed and replayed.
 #include "checks.h"
 #include "gpu/idle_driver.h"
-#include "ops/conversion.h"
 #include "ops/convolution.h"
+#include "ops/copy.h"
 
 namespace mtlconv::test {
 namespace {
@@ -44,10 +44,10 @@ void test_a_joined_program_replays_on_any_buffers() {
   Backend& backend = *cpu::backend();
   Program all;
   const Binding halves = all.add_scratch(2);
-  all.append(plan(backend, backend, Conversion(1, DType::float32, DType::float16), "test"),
+  all.append(plan(backend, backend, Copy({1}, DType::float32, DType::float16), "test"),
              {Binding::input(0)}, halves);
-  all.append(plan(backend, backend, Conversion(1, DType::float16, DType::float32), "test"),
-             {halves}, Binding::output());
+  all.append(plan(backend, backend, Copy({1}, DType::float16, DType::float32), "test"), {halves},
+             Binding::output());
   for (float value : {2049.f, 4097.f}) {
     float result = NAN;
     Buffer x(&value, 4), y(&result, 4);
@@ -73,7 +73,7 @@ void test_a_split_reduction_declares_its_scratch() {
 
 void test_a_vast_op_has_a_plan_that_cannot_run() {
   auto backend = idle_gpu();
-  const Conversion vast(Index{1} << 56, {}, {});
+  const Copy vast({Index{1} << 56}, {}, {});
   const Program program = compile(backend, backend, vast, rank(backend, vast).at(0), nullptr);
   const auto buffer = backend.allocate(16);
   require_error<std::bad_alloc>("bytes", [&] { backend.encode(program, {buffer.get()}, *buffer); });

@@ -1,5 +1,5 @@
 // Where timed runs find their operands, on a GPU that computes nothing and has a scripted speed.
-#include "ops/conversion.h"
+#include "ops/copy.h"
 #include "runtime/trial.h"
 #include "support.h"
 
@@ -7,8 +7,8 @@ namespace mtlconv::test {
 namespace {
 
 // Each step's `seconds` are the bytes that it reads.
-struct Copy final : Kernel {
-  Copy() : Kernel(typeid(Conversion), "copy") {}
+struct PacedCopy final : Kernel {
+  PacedCopy() : Kernel(typeid(Copy), "copy") {}
   void offer(const Operation&, Choices& choices) const override { choices.push_back({this, 1}); }
   Program program(const Operation& op, const Choice&,
                   const std::shared_ptr<const Packed>&) const override {
@@ -21,7 +21,7 @@ struct Copy final : Kernel {
 struct PacedGpu final : Backend {
   PacedGpu(double rate, std::size_t room)
       : Backend("paced", false), bytes_a_second(rate), memory(room) {
-    kernels.push_back(std::make_unique<Copy>());
+    kernels.push_back(std::make_unique<PacedCopy>());
   }
 
   std::shared_ptr<Buffer> allocate(std::size_t bytes) override {
@@ -68,7 +68,7 @@ constexpr std::size_t kMegabyte = 1 << 20;
 void check(double rate, std::size_t memory, std::size_t input, std::size_t flushed,
            std::size_t copies) {
   PacedGpu gpu(rate, memory * kMegabyte);
-  const Conversion op(input * kMegabyte / sizeof(float), DType::float32, DType::float32);
+  const Copy op({std::int64_t(input * kMegabyte / sizeof(float))}, DType::float32, DType::float32);
   const CacheFlush flush(gpu);
   Trial trial(gpu, op);
   trial.rotate_past(flush);

@@ -6,7 +6,7 @@
 
 #include "gpu/absent_driver.h"
 #include "gpu/backend.h"
-#include "ops/conversion.h"
+#include "ops/copy.h"
 #include "runtime/tuning_cache.h"
 #include "support.h"
 
@@ -18,7 +18,7 @@ Backend& host() { return *cpu::backend(); }
 Choice timed(Choice choice, double seconds) { return choice.seconds = seconds, choice; }
 
 void test_any_op_is_kept_apart_from_its_slices() {
-  Conversion op(100, DType::float32, DType::float16);
+  Copy op({100}, DType::float32, DType::float16);
   const Choices choices = rank(host(), op);
   require(!recall_tuning(host(), op, choices), "it was never tuned");
   keep_tuning(host(), op, timed(choices[0], 0.1));
@@ -63,7 +63,7 @@ void test_only_the_same_device_has_it() {
 }
 
 void test_a_child_is_forked_while_another_thread_writes() {
-  const Conversion op(7, DType::float32, DType::float32);
+  const Copy op({7}, DType::float32, DType::float32);
   const Choices choices = rank(host(), op);
   keep_tuning(host(), op, choices[0]);
   std::atomic<bool> done = false;

@@ -1,42 +1,20 @@
-// Changes of layout and type on the CPU.
-#include <cstring>
+// Conversions to and from 4-channel slices on the CPU.
 #include <type_traits>
 
 #include "cpu/backend.h"
 #include "cpu/threads.h"
-#include "cpu/transpose.h"
 #include "ops/conversion.h"
 
 namespace mtlconv::cpu {
 namespace {
 
-using Order = Conversion::Order;
-
 constexpr Index kPatchElements = 4096;  // A patch and its copies stay in the first-level cache.
-
-template <typename From, typename To>
-void copy(const Isa& isa, const From* from, To* to, Index count) {
-  if constexpr (std::is_same_v<From, To>) {
-    std::memcpy(to, from, count * sizeof(To));
-  } else if constexpr (std::is_same_v<To, float>) {
-    isa.widen(from, to, count);
-  } else {
-    isa.narrow(from, to, count);
-  }
-}
 
 // Some pixels and channels of one image. Its channels start at a multiple of 4.
 struct Patch {
   const Conversion& shape;
   Index image;
   Range pixels, channels;
-
-  Index nhwc(Index pitch) const {
-    return (image * shape.pixels + pixels.begin) * pitch + channels.begin;
-  }
-  Index nchw() const {
-    return (image * shape.channels + channels.begin) * shape.pixels + pixels.begin;
-  }
 
   // Calls visit(offset in the slices, offset in NHWC with this pitch, lanes in use).
   template <typename Visit>
@@ -52,10 +30,6 @@ struct Patch {
 
   template <typename T>
   void from_nhwc(const T* from, Index pitch, T* to) const {
-    if (shape.to == Order::nchw) {
-      return transpose(from, pitch, to + nchw(), shape.pixels, pixels.size(), channels.size(),
-                       sizeof(T));
-    }
     for_slices(pitch, [&](Index slice, Index pixel, Index lanes) {
       for (int i = 0; i < 4; ++i) to[slice + i] = i < lanes ? from[pixel + i] : T{};
     });
@@ -63,10 +37,6 @@ struct Patch {
 
   template <typename T>
   void to_nhwc(const T* from, T* to, Index pitch) const {
-    if (shape.from == Order::nchw) {
-      return transpose(from + nchw(), shape.pixels, to, pitch, channels.size(), pixels.size(),
-                       sizeof(T));
-    }
     for_slices(pitch, [&](Index slice, Index pixel, Index lanes) {
       for (int i = 0; i < 4 && i < lanes; ++i) to[pixel + i] = from[slice + i];
     });
@@ -75,30 +45,30 @@ struct Patch {
   // The type changes on the NHWC side, where a pixel's channels are one run.
   template <typename From, typename To>
   void convert(const Isa& isa, const From* from, To* to) const {
-    const Index width = channels.size();
-    const auto retype = [&](const From* source, Index source_pitch, To* target,
-                            Index target_pitch) {
-      if (source_pitch == width && target_pitch == width)
-        return copy(isa, source, target, pixels.size() * width);
-      for (Index pixel = 0; pixel < pixels.size(); ++pixel) {
-        copy(isa, source + pixel * source_pitch, target + pixel * target_pitch, width);
-      }
-    };
-    const Index from_pitch = shape.input_slices[0].pitch(shape.channels);
-    const Index to_pitch = shape.output_slice.pitch(shape.channels);
-    if (shape.from == shape.to)
-      return retype(from + nhwc(from_pitch), from_pitch, to + nhwc(to_pitch), to_pitch);
+    const Index width = channels.size(), pitch = shape.channels;
+    const Index first = (image * shape.pixels + pixels.begin) * pitch + channels.begin;
     if constexpr (std::is_same_v<From, To>) {
-      if (shape.from == Order::nhwc) return from_nhwc(from + nhwc(from_pitch), from_pitch, to);
-      to_nhwc(from, to + nhwc(to_pitch), to_pitch);
-    } else if (shape.from == Order::nhwc) {
-      To staged[kPatchElements];
-      retype(from + nhwc(from_pitch), from_pitch, staged, width);
-      from_nhwc(staged, width, to);
+      shape.to_slices ? from_nhwc(from + first, pitch, to) : to_nhwc(from, to + first, pitch);
     } else {
-      From staged[kPatchElements];
-      to_nhwc(from, staged, width);
-      retype(staged, width, to + nhwc(to_pitch), to_pitch);
+      const auto retype = [&](const From* source, Index from_pitch, To* target, Index to_pitch) {
+        const Index runs = width == pitch ? 1 : pixels.size(), run = pixels.size() / runs * width;
+        for (Index i = 0; i < runs; ++i) {
+          if constexpr (std::is_same_v<To, float>) {
+            isa.widen(source + i * from_pitch, target + i * to_pitch, run);
+          } else {
+            isa.narrow(source + i * from_pitch, target + i * to_pitch, run);
+          }
+        }
+      };
+      if (shape.to_slices) {
+        To staged[kPatchElements];
+        retype(from + first, pitch, staged, width);
+        from_nhwc(staged, width, to);
+      } else {
+        From staged[kPatchElements];
+        to_nhwc(from, staged, width);
+        retype(staged, width, to + first, pitch);
+      }
     }
   }
 };
@@ -110,14 +80,7 @@ double seconds_for(const Conversion& shape) {
 template <typename From, typename To>
 void convert_typed(const Isa& isa, const Conversion& shape, const From* from, To* to) {
   const int threads = useful_threads(seconds_for(shape));
-  if (shape.from == shape.to && shape.is_dense()) {
-    const Partition runs(shape.batch * shape.pixels * shape.channels, 16 * kPatchElements);
-    return parallel_for(runs.parts, threads, [&](Index task) {
-      const Range run = runs[task];
-      copy(isa, from + run.begin, to + run.begin, run.size());
-    });
-  }
-  const Index width = std::min(shape.channels, shape.from == shape.to ? kPatchElements : 64);
+  const Index width = std::min<Index>(shape.channels, 64);
   const Index height = kPatchElements / width;
   const Index across = ceil_div(shape.channels, width);
   const Index down = ceil_div(shape.pixels, height);
@@ -143,6 +106,7 @@ class Convert final : public Kernel {
   explicit Convert(const Isa& isa) : Kernel(typeid(Conversion), "convert"), isa_(isa) {}
 
   void offer(const Operation& op, Choices& choices) const override {
+    if (!op.is_dense()) return;
     choices.push_back({this, threaded_seconds(seconds_for(op.as<Conversion>()))});
   }
 
@@ -150,7 +114,7 @@ class Convert final : public Kernel {
                   const std::shared_ptr<const Packed>&) const override {
     const auto run = [this, shape = op.as<Conversion>()](const Addresses& at) {
       typed(at[0], shape.from_dtype, [&](const auto* from) {
-        typed(at[1], shape.to_dtype, [&](auto* to) { convert_typed(isa_, shape, from, to); });
+        typed(at[1], shape.dtype, [&](auto* to) { convert_typed(isa_, shape, from, to); });
       });
     };
     return program_of(choice, {Binding::input(0), Binding::output()}, run);

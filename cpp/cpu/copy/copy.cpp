@@ -10,7 +10,7 @@
 namespace mtlconv::cpu {
 namespace {
 
-constexpr Index kCopyBox = 4096;  // A box and its copies stay in the first-level cache.
+constexpr Index kCopyBox = 4096;  // Elements that a change of type may stage.
 constexpr Index kLongCopyRun = 16;
 
 bool has_long_runs(const CopyWalk& walk) {
@@ -110,7 +110,14 @@ class CopyRoutine {
                                : void(fill_[0] = to_half(op.fill));
     // A box is first made long enough in the input, and then as long as may be in the output.
     const bool has_runs = has_long_runs(walk_);
-    const Index most = has_runs ? 4 * kCopyBox : kCopyBox, wanted = has_runs ? 512 : 64;
+    const Index most = has_runs && !walk_.pads() ? 16 * kCopyBox
+                       : from_size_ == to_size_  ? 4 * kCopyBox
+                                                 : kCopyBox;
+    Index wanted = has_runs ? 512 : most > kCopyBox ? 128 : 64;
+    // transpose() runs along a box's longer side, which should not cross output rows that share a
+    // set of the cache.
+    const int turned = walk_.transposed_axis();
+    if (turned >= 0 && walk_.axes[turned].to * to_size_ % 2048 == 0) wanted /= 2;
     std::array<Index, kMostAxes> sides;
     sides.fill(1);
     Index volume = 1;
@@ -135,6 +142,12 @@ class CopyRoutine {
   static double seconds(double elements) { return elements * kSecondsPerCycle / 4; }
 
   void operator()(const Addresses& at) const {
+    const auto from = static_cast<const char*>(at[0]);
+    const auto to = static_cast<char*>(at[1]);
+    if (tasks_ == 1) {
+      CopyWalk box = walk_;
+      return copy(box, from, to);
+    }
     parallel_for(tasks_, useful_threads(seconds(walk_.count())), [&](Index task) {
       CopyWalk box = walk_;
       for (int i = box.rank - 1; i >= 0; --i) {
@@ -143,7 +156,8 @@ class CopyRoutine {
         box.narrow(i, first, std::min(sides_[i], box.axes[i].size - first));
         task /= parts_[i];
       }
-      copy(box, static_cast<const char*>(at[0]), static_cast<char*>(at[1]));
+      box.merge();
+      copy(box, from, to);
     });
   }
 
@@ -177,11 +191,11 @@ class CopyRoutine {
         CopyWalk part = box;
         part.axes[i] = {size, step * axis.from, axis.to};
         part.from += start * axis.from, part.to += first * axis.to;
+        part.merge();
         start < 0 ? fill(part, to) : copy(part, from, to);
       }
       return;
     }
-    box.merge();
     if (from_size_ == to_size_) return move_box(box, from, to, to_size_);
     if (has_long_runs(box) || box.count() > kCopyBox) return cast(box, from, to);
     // Short runs are gathered first, so that the type changes in long ones.

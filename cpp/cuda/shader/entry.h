@@ -7,7 +7,7 @@
 // entry. Asking for only one resident group then lets the compiler spend registers on starting
 // loads together. Kernels that load into shared memory gain nothing by that.
 #if FAMILY_depthwise_tile || FAMILY_depthwise_column || FAMILY_transposed_depthwise || \
-    FAMILY_finish || FAMILY_matrix || FAMILY_matrix_patch
+    FAMILY_finish || FAMILY_matrix || FAMILY_matrix_patch || FAMILY_copy || FAMILY_transpose
 constexpr bool kAwaitsInputs = true;
 #else
 constexpr bool kAwaitsInputs = false;

@@ -8,44 +8,35 @@ namespace mtlconv::gpu {
 
 namespace {
 
-using Order = Conversion::Order;
-
 // Images, pixels and slices.
 using Counts = std::array<int64_t, 3>;
 
 // One tensor of a conversion, with the 64-bit strides that the kernels do without.
 struct Side {
-  Side(const Conversion& c, Order order, Slice slice, DType dtype)
-      : size(size_of(dtype)), padded(order == Order::slices) {
-    const int64_t pitch = slice.pitch(c.channels);
-    strides = {c.pixels * pitch, pitch, 4};
-    if (order == Order::nchw) strides = {c.pixels * c.channels, 1, 4 * c.pixels};
-    if (order == Order::slices) strides = {4, 4 * c.batch, 4 * c.batch * c.pixels};
-    component = order == Order::nchw ? c.pixels : 1;
-    aligned = padded || (order == Order::nhwc && slice.before % 4 == 0 &&
-                         (pitch % 4 == 0 || c.batch * c.pixels == 1));
-  }
+  Side(const Conversion& c, bool is_sliced, DType dtype)
+      : size(size_of(dtype)),
+        padded(is_sliced),
+        aligned(is_sliced || c.channels % 4 == 0),
+        strides(is_sliced ? Counts{4, 4 * c.batch, 4 * c.batch * c.pixels}
+                          : Counts{c.pixels * c.channels, c.channels, 4}) {}
   int64_t byte_offset(const Counts& at) const {
     return (at[0] * strides[0] + at[1] * strides[1] + at[2] * strides[2]) * size;
   }
   // A stride that overflows here belongs to an axis of which the step has only one index.
   Strides narrowed() const {
-    return {uint(strides[0]), uint(strides[1]), uint(strides[2]), uint(component), padded, aligned};
+    return {uint(strides[0]), uint(strides[1]), uint(strides[2]), padded, aligned};
   }
 
   std::size_t size;
   bool padded, aligned;
   Counts strides;
-  int64_t component;
 };
 
 class Convert final : public Shader {
  public:
-  Convert(bool transposes, DType from, DType to)
-      : Shader(
-            typeid(Conversion), "convert",
-            join(transposes ? "transpose" : "convert", type_of(from).suffix, type_of(to).suffix)),
-        transposes_(transposes),
+  Convert(DType from, DType to)
+      : Shader(typeid(Conversion), "convert",
+               join("convert", type_of(from).suffix, type_of(to).suffix)),
         from_(from),
         to_(to) {}
 
@@ -53,17 +44,9 @@ class Convert final : public Shader {
 
   void offer(const Operation& op, Choices& choices) const override {
     const auto& c = op.as<Conversion>();
-    if (c.from_dtype != from_ || c.to_dtype != to_) return;
-    if (transposes_ != (c.from == Order::nchw || c.to == Order::nchw)) return;
+    if (c.from_dtype != from_ || c.dtype != to_ || !c.is_dense()) return;
     choices.push_back(
         {this, streaming_seconds(backend->machine, 8. * c.batch * c.pixels * c.channels)});
-  }
-
-  std::optional<Paths> paths(const Operation& op, const Choice&) const override {
-    const auto& c = op.as<Conversion>();
-    const auto [from, to] = sides(c);
-    const int64_t side = transposes_ ? TRANSPOSE_TILE : 1;
-    return Paths{from.aligned, to.aligned, tiling(c.pixels, side), tiling(c.channels, side)};
   }
 
   Program program(const Operation& op, const Choice&,
@@ -76,7 +59,7 @@ class Convert final : public Shader {
 
  private:
   std::pair<Side, Side> sides(const Conversion& c) const {
-    return {Side(c, c.from, c.input_slices[0], from_), Side(c, c.to, c.output_slice, to_)};
+    return {Side(c, !c.to_slices, from_), Side(c, c.to_slices, to_)};
   }
 
   // Halves the box along its longest reach until 32-bit offsets cover it.
@@ -100,34 +83,23 @@ class Convert final : public Shader {
     const auto [from, to] = sides(c);
     ConvertParams p = {};
     p.batch = uint(counts[0]);
-    p.pixels = uint(counts[1]);
     p.channels = uint(std::min(4 * counts[2], c.channels - 4 * first[2]));
-    p.slice_tiles = divisor(ceil_div<int64_t>(p.channels, transposes_ ? TRANSPOSE_TILE : 4));
-    p.pixel_tiles = divisor(ceil_div<int64_t>(p.pixels, transposes_ ? TRANSPOSE_TILE : 1));
+    p.slices = divisor(counts[2]);
+    p.pixels = divisor(counts[1]);
     p.from = from.narrowed();
     p.to = to.narrowed();
-    const int64_t tiles = counts[0] * p.pixel_tiles.value * p.slice_tiles.value;
-    Step made = streaming_step(
+    const int64_t threads = counts[0] * counts[1] * counts[2];
+    return streaming_step(
         pipeline(c),
         {Binding::input(0) + from.byte_offset(first), Binding::output() + to.byte_offset(first)},
-        bytes_of(p), tiles, 32. * counts[0] * counts[1] * counts[2]);
-    if (transposes_) made.groups = uint(tiles);  // Those tiles take a threadgroup each.
-    return made;
+        bytes_of(p), threads, 32. * threads);
   }
 
-  bool transposes_;
   DType from_, to_;
 };
 
 }  // namespace
 
-void add_convert(GpuBackend& backend) {
-  for (std::size_t from = 0; from < std::size(kTypes); ++from) {
-    for (std::size_t to = 0; to < std::size(kTypes); ++to) {
-      for (const bool transposes : {false, true})
-        backend.add<Convert>(transposes, DType(from), DType(to));
-    }
-  }
-}
+void add_convert(GpuBackend& backend) { backend.add_for_type_pairs<Convert>(); }
 
 }  // namespace mtlconv::gpu

@@ -1,0 +1,28 @@
+// The parameters of transpose.metal. A matrix's rows are contiguous in the input, and its columns
+// in the output.
+#pragma once
+
+#include "copy/walk.h"
+
+// A tile is this many squares of 4 x 4, as a rectangle of any shape.
+#define TRANSPOSE_SHIFT 8
+#define TRANSPOSE_SQUARES (1 << TRANSPOSE_SHIFT)
+// A spare slot after every 16 spreads a tile's columns over the banks.
+#define TRANSPOSE_PLANE (TRANSPOSE_SQUARES + TRANSPOSE_SQUARES / 16)
+
+struct TransposeSide {
+  uint axis;     // The one that counts its tiles.
+  uint size;     // In elements.
+  uint shift;    // A tile has 2^shift squares along it.
+  uint aligned;  // Whether the operand that is contiguous along it takes fours.
+  uint stride;   // In the other operand.
+};
+
+struct TransposeParams {
+  uint first_group;
+  uint first;  // In the input.
+  uint rank;
+  CopyAxis axes[COPY_AXES];  // Of tiles, the fastest first.
+  TransposeSide rows;
+  TransposeSide columns;
+};
