@@ -2,7 +2,7 @@
 // smooth activations, which are too large to inline for every output of a tile.
 #include "convolution/epilogue.h"
 #include "convolution/finish.h"
-#include "convolution/smooth.h"
+#include "elementwise/functions.h"
 
 // Always in the same order, so that results repeat.
 template <bool ALIGNED>
@@ -39,32 +39,6 @@ METAL_FUNC void sum_splits(Source<float> partials, Source<float> bias, Source<T>
                                               : add_splits<false>(partials, start, count, p);
   store_sums(epilogue_of(bias, residual, y, p.epilogue), block.quotient * p.y_pitch, channel, count,
              sums);
-}
-
-// The standard normal distribution function, within 1e-7 (Abramowitz and Stegun, 7.1.26).
-METAL_FUNC float normal_cdf(float value) {
-  const float z = (value < 0.0f ? -value : value) * 0.70710678f;
-  const float t = 1.0f / fma(0.3275911f, z, 1.0f);
-  float series = fma(1.061405429f, t, -1.453152027f);
-  series = fma(series, t, 1.421413741f);
-  series = fma(series, t, -0.284496736f);
-  series = fma(series, t, 0.254829592f);
-  const float tail = 0.5f * series * t * precise::exp(-z * z);
-  return value < 0.0f ? tail : 1.0f - tail;
-}
-
-METAL_FUNC float smoothed(float value, Smooth kind) {
-  if (kind == Smooth::tanh) return precise::tanh(value);
-  float gate;
-  if (kind == Smooth::gelu) {
-    gate = normal_cdf(value);
-  } else if (kind == Smooth::hardswish) {
-    gate = value <= -3.0f ? 0.0f : value >= 3.0f ? 1.0f : (value + 3.0f) / 6.0f;
-  } else {
-    gate = 1.0f / (1.0f + precise::exp(-value));
-  }
-  // A sum that overflowed to minus infinity still has the limit 0.
-  return kind == Smooth::sigmoid || gate == 0.0f ? gate : value * gate;
 }
 
 template <typename T>

@@ -99,7 +99,7 @@ def test_a_mistake_on_a_path_drops_the_kernel_there(tmp_path, kernel, changes, f
 def test_a_tanh_that_overflows_is_caught(tmp_path):
     finish = shutil.copytree(SHADERS, tmp_path / "shaders") / "convolution/finish.metal"
     hasty = "(precise::exp(2 * value) - 1) / (precise::exp(2 * value) + 1)"
-    edit(finish, "precise::tanh(value)", hasty)
+    edit(finish.parents[1] / "elementwise/functions.h", "hyperbolic_tangent(value)", hasty)
     script = """
         layer = mtlconv.Depthwise(np.ones((3, 3, 8)), activation="tanh", kernel="depthwise_general")
         with pytest.raises(mtlconv.DeviceError, match="disagrees"):

@@ -128,6 +128,8 @@ REAL(float4)
 METAL_FUNC uint mulhi(uint a, uint b) { return uint(ulong(a) * b >> 32); }
 METAL_FUNC int mulhi(int a, int b) { return int(long(a) * b >> 32); }
 METAL_FUNC float copysign(float x, float sign) { return __builtin_copysignf(x, sign); }
+METAL_FUNC float fabs(float x) { return __builtin_fabsf(x); }
+METAL_FUNC float trunc(float x) { return __builtin_truncf(x); }
 METAL_FUNC bool isnan(float x) { return x != x; }
 
 // The fast forms are left out: the fast tanh gives NaN above 45.
@@ -136,8 +138,14 @@ namespace precise {
   METAL_FUNC float name(float x) { return __builtin_##name##f(x); } \
   METAL_FUNC float4 name(float4 x) { return {name(x.x), name(x.y), name(x.z), name(x.w)}; }
 LANEWISE(exp)
+LANEWISE(log)
+LANEWISE(sqrt)
 LANEWISE(tanh)
 #undef LANEWISE
+// Metal does not promise C's special cases.
+METAL_FUNC float pow(float x, float y) {
+  return x > 0 && x < INFINITY && fabs(y) < INFINITY ? __builtin_powf(x, y) : NAN;
+}
 }  // namespace precise
 
 enum class mem_flags { mem_none, mem_device, mem_threadgroup };

@@ -1,0 +1,11 @@
+// Steps for which a platform may have one instruction. Its own arithmetic.h then hides this file.
+#pragma once
+
+#include "access.h"
+
+METAL_FUNC float max_or_nan(float a, float b) { return a < b || isnan(b) ? b : a; }
+
+METAL_FUNC float min_or_nan(float a, float b) { return a > b || isnan(b) ? b : a; }
+
+// For a value of at least 1. It may be an ulp off, and 0 in place of a subnormal number.
+METAL_FUNC float reciprocal(float value) { return 1.0f / value; }
