@@ -19,6 +19,9 @@ namespace mtlconv::gpu {
   X(transposed_general)     \
   X(copy)                   \
   X(transpose)              \
+  X(elementwise)            \
+  X(pooling)                \
+  X(resize)                 \
   X(convert)
 
 #define DECLARE_FAMILY(family) void add_##family(GpuBackend& backend);

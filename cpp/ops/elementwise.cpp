@@ -40,6 +40,30 @@ double evaluate(Opcode code, double a, double b, double saved) {
   // clang-format on
 }
 
+using Chain = std::vector<Instruction>;
+
+// The long functions in groups, each of which is well conditioned on a value from -1 to 1. A sample
+// has only the groups that it needs, so that a fault in one of them spares other chains.
+const std::vector<Chain>& tame_functions() {
+  using O = Opcode;
+  constexpr int k = FROM_NUMBER;
+  static const std::vector<Chain> groups = {
+      {{O::pow, k, 5}, {O::add, k, 1.5f}, {O::sqrt}, {O::log}, {O::pow_of, k, 4}},
+      {{O::multiply, k, 4.5f}, {O::exp}, {O::subtract, k, 1}, {O::tanh}},  // Up to 89.
+      {{O::multiply, k, 4}, {O::silu}, {O::multiply, k, 3}, {O::sigmoid}},
+      {{O::multiply, k, 4}, {O::hardswish}, {O::subtract_from, k, 1.5f}, {O::gelu}},
+      {{O::multiply, k, 3}, {O::softplus}, {O::subtract, k, 1.5f}, {O::elu, k, 1.5f}, {O::erf}}};
+  return groups;
+}
+
+bool shares_a_function(const Chain& chain, const Chain& group) {
+  const auto same = [](const Instruction& a, const Instruction& b) {
+    return a.code == b.code && a.code > Opcode::multiply;
+  };
+  return std::find_first_of(chain.begin(), chain.end(), group.begin(), group.end(), same) !=
+         chain.end();
+}
+
 }  // namespace
 
 Opcode mirrored(Opcode code) {
@@ -111,7 +135,8 @@ void Elementwise::validate() const {
             "an operand does not broadcast to the result");
   }
   check_operands("elementwise");
-  require(!steps.empty() && steps.size() <= MOST_INSTRUCTIONS && steps[0].code == Opcode::load,
+  const std::size_t most = is_sample_ ? kMostSampleSteps : MOST_INSTRUCTIONS;
+  require(!steps.empty() && steps.size() <= most && steps[0].code == Opcode::load,
           "a chain starts with a load, and has at most 24 steps");
   bool has_saved = false;
   for (const Instruction& step : steps) {
@@ -147,19 +172,47 @@ Doubles Elementwise::reference(const std::vector<Doubles>& inputs, const Constan
 }
 
 std::vector<std::int64_t> Elementwise::signature() const {
-  std::vector<std::int64_t> all = paths();
-  for (const std::int64_t size : walk().sizes) all.push_back(size);
-  for (const Instruction& step : steps) all.push_back(int(step.code));
+  const auto [sizes, strides] = walk();
+  std::vector<std::int64_t> all = {int(dtype), int(sizes.size()), int(operands.size())};
+  all.insert(all.end(), sizes.begin(), sizes.end());
+  for (const Shape& operand : strides) all.insert(all.end(), operand.begin(), operand.end());
+  for (const Instruction& step : steps) all.insert(all.end(), {int(step.code), step.source});
   return all;
 }
 
 Paths Elementwise::paths() const {
-  const auto [sizes, strides] = walk();
-  Paths all = {int(dtype), int(sizes.size()), sizes.back() % 8, sizes.back() > 8};
-  for (const Shape& operand : strides) {
-    for (const std::int64_t stride : operand) all.push_back(stride != 0);
-  }
+  // A few values say little of a function.
+  const auto is_long = [](const Shape& operand) { return element_count(operand) >= 64; };
+  Paths all = {int(dtype), int(operands.size()),
+               std::any_of(operands.begin(), operands.end(), is_long)};
+  for (const Chain& group : tame_functions()) all.push_back(shares_a_function(steps, group));
   return all;
+}
+
+// A sum of terms in x, the largest operand. Each jump is at a value that is exact.
+void Elementwise::tame() {
+  using O = Opcode;
+  constexpr int k = FROM_NUMBER;
+  const auto smaller = [](auto& a, auto& b) { return element_count(a) < element_count(b); };
+  const int x = int(std::max_element(operands.begin(), operands.end(), smaller) - operands.begin());
+  // clang-format off
+  Chain sum = {{O::load, x}, {O::less, k, 0.25f}, {O::save}, {O::load, x}, {O::select, k, 0.75f},
+               {O::multiply, k, 2}, {O::trunc}, {O::save}, {O::equal, k, 1}, {O::add, FROM_SAVED}};
+  std::vector<Chain> terms = {{{O::greater, k, -0.25f}, {O::subtract, x}, {O::subtract, k, 1},
+                               {O::maximum, k, -0.5f}, {O::minimum, k, 0.125f},
+                               {O::leaky_relu, k, 0.5f}, {O::abs}, {O::divide, k, 0.25f},
+                               {O::add, k, 1}, {O::divide_into, k, 2}}};
+  // clang-format on
+  for (const Chain& group : tame_functions()) {
+    if (shares_a_function(steps, group)) terms.push_back(group);
+  }
+  for (const Chain& term : terms) {
+    sum.insert(sum.end(), {{O::save}, {O::load, x}});
+    sum.insert(sum.end(), term.begin(), term.end());
+    sum.push_back({O::add, FROM_SAVED});
+  }
+  for (int i = 0; i < int(operands.size()); ++i) sum.push_back({O::subtract_from, i});
+  steps = sum, is_sample_ = true;
 }
 
 void Elementwise::resize(std::size_t axis, std::int64_t size) {
@@ -168,6 +221,7 @@ void Elementwise::resize(std::size_t axis, std::int64_t size) {
 }
 
 bool Elementwise::shrink(const Shrinker& shrinker) {
+  if (!is_sample_) tame();
   return shrinker.halve_axes(*this, shape, std::mem_fn(&Elementwise::resize));
 }
 

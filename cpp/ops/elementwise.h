@@ -21,6 +21,10 @@ struct Instruction {
 Opcode mirrored(Opcode code);
 
 struct Elementwise final : Operation {
+  // A caller's chain may be ill conditioned, so shrink() puts a tame one of up to so many steps in
+  // its place. That reads every operand, and has every opcode that the caller's has.
+  static constexpr std::size_t kMostSampleSteps = 64;
+
   Shape shape = {1};
   std::vector<Shape> operands;     // Of the same rank, with 1 on the axes along which they repeat.
   std::vector<Instruction> steps;  // The first is a load.
@@ -33,7 +37,7 @@ struct Elementwise final : Operation {
   Walk walk() const;
   bool is_whole(std::size_t operand) const { return operands[operand] == shape; }
 
-  // Appends `code` between steps that keep it well conditioned on values of about 1, for checks.
+  // Appends `code` between steps that keep it well conditioned on values of about 1, for tests.
   void append_tamed(Opcode code, int source);
 
   std::unique_ptr<Operation> clone() const override { return std::make_unique<Elementwise>(*this); }
@@ -48,6 +52,9 @@ struct Elementwise final : Operation {
 
  private:
   void resize(std::size_t axis, std::int64_t size);
+  void tame();
+
+  bool is_sample_ = false;
 };
 
 }  // namespace mtlconv::detail

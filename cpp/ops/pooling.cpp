@@ -55,7 +55,7 @@ std::vector<std::int64_t> Pooling::signature() const {
 }
 
 Paths Pooling::paths() const {
-  Paths all = {int(dtype), int(kind), channels % 8, channels > 8};
+  Paths all = {int(dtype), int(kind)};
   for (const auto& [w, inputs, outputs, before, after] : {rows, columns}) {
     const int overhang = (outputs - 1) * w.stride + w.span() - before - inputs;
     all.insert(all.end(), {w.size > 1, w.stride > 1, w.dilation > 1, outputs > 1, before > 0,

@@ -61,7 +61,7 @@ struct Resize final : Operation {
     return {int(dtype), linear, in_height, in_width, out_height, out_width, channels};
   }
   Paths paths() const override {
-    return {int(dtype),    linear,       channels % 8,   channels > 8,
+    return {int(dtype),    linear,       channels > 1,   channels > 4,
             in_height > 1, in_width > 1, out_height > 1, out_width > 1};
   }
   bool shrink(const Shrinker& shrinker) override {

@@ -4,7 +4,7 @@ import shutil
 from dataclasses import replace
 
 import pytest
-from standin import SHADERS, in_fresh_python
+from standin import BUILD, SHADERS, in_fresh_python, run
 from test_planted_mistakes import compile_kernels, edit
 
 from mtlconv._cases import Case
@@ -94,6 +94,29 @@ def test_a_mistake_on_a_path_drops_the_kernel_there(tmp_path, kernel, changes, f
         assert_right(plain, plain.run("metal", {kernel!r}))
     """
     in_fresh_python(script, STANDIN_REPLACEMENT=compile_kernels(shaders / family, f"{kernel}_f"))
+
+
+CHAIN = "elementwise/elementwise.metal"
+# The test of each of these ops starts with first uses: a plain one, and then one on each path.
+# fmt: off
+OTHER_OPS = {
+    "a periodic operand": ("elementwise", CHAIN, "offsets[i & 3]", "offsets[0]"),
+    "a second axis": ("elementwise", CHAIN, "term_count; ++k", "term_count; k += 2"),
+    "a repeated operand": ("elementwise", CHAIN, "b[i] = read(x, offsets[i / 4])", "b[i] = 1"),
+    "a function": ("elementwise", "elementwise/functions.h", ": far, value)", ": far, 1.0f)"),
+    "a window's middle": ("pooling", "pooling/pooling.metal", "size > 4 ?", "false ?"),
+    "a long window": ("pooling", "pooling/pooling.metal", "1; done += 4", "1; done += 8"),
+    "an odd line": ("resize", "resize/resize.metal", "offset + further", "offset"),
+}
+# fmt: on
+
+
+@pytest.mark.parametrize(("op", "file", "old", "new"), OTHER_OPS.values(), ids=OTHER_OPS)
+def test_a_mistake_on_a_path_of_another_op_is_caught(tmp_path, op, file, old, new):
+    shaders = shutil.copytree(SHADERS, tmp_path / "shaders")
+    edit(shaders / file, old, new)
+    kernels = compile_kernels(shaders / op / f"{op}.metal", "average" * (op == "pooling"))
+    assert "disagrees" in run(BUILD / f"test_{op}", STANDIN_REPLACEMENT=kernels).stdout
 
 
 def test_a_tanh_that_overflows_is_caught(tmp_path):

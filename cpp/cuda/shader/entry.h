@@ -20,6 +20,16 @@ constexpr bool kAwaitsInputs = false;
 #define SHARED_BOUNDS(threads) threads
 #endif
 
+// The interpreter needs the occupancy that goes with 64 registers, and pooling needs registers
+// for its loads.
+#if FAMILY_elementwise
+#define BOUNDS(threads) threads, 65536 / 64 / (threads)
+#elif FAMILY_pooling
+#define BOUNDS(threads) threads, 1
+#else
+#define BOUNDS(threads) threads, kAwaitsInputs
+#endif
+
 #define ON_apple(...)
 #define ON_nvidia(...) __VA_ARGS__
 
@@ -34,10 +44,10 @@ constexpr bool kAwaitsInputs = false;
   extern "C" __global__ void __launch_bounds__(__VA_ARGS__) \
       name(BUFFERS(READ_BUFFER, WRITE_BUFFER, In, Out) const __grid_constant__ Params p)
 
-#define KERNEL(name, BUFFERS, In, Out, Params, THREADS, ...)            \
-  KERNEL_HEAD(name, BUFFERS, In, Out, Params, THREADS, kAwaitsInputs) { \
-    if (!kAwaitsInputs) await_inputs();                                 \
-    __VA_ARGS__(BUFFERS(SOURCE, SINK, In, Out) p, POSITION);            \
+#define KERNEL(name, BUFFERS, In, Out, Params, THREADS, ...)     \
+  KERNEL_HEAD(name, BUFFERS, In, Out, Params, BOUNDS(THREADS)) { \
+    if (!kAwaitsInputs) await_inputs();                          \
+    __VA_ARGS__(BUFFERS(SOURCE, SINK, In, Out) p, POSITION);     \
   }
 
 #define SHARED_KERNEL(name, BUFFERS, In, Out, Params, THREADS, SLOTS, ...)       \
