@@ -8,6 +8,7 @@
 # make test-slang               run the pointer-free dense kernel as WGSL, SPIR-V and GLSL
 # make test-neon                run the CPU back end's Arm kernels under qemu-user
 # make test-x86                 run its SSE2, AVX2 and AVX-512 kernels, emulated where need be
+# make models                   fetch the published models and ONNX's own cases, which the tests then run
 # make agx                      print the kernels as M1 machine code, and hold them to their budget
 # make check-cuda               compile the CUDA back end, and load it with or without a driver
 # make lint                     check formatting and types
@@ -33,6 +34,8 @@ export CCACHE_BASEDIR ?= $(CURDIR)
 # Published results and hard shapes, where they lie beside the clone.
 export MTLCONV_VECTORS ?= $(realpath ../shared/cases/vectors)
 export MTLCONV_HARD_CASES ?= $(realpath ../shared/cases/hard.json)
+export MTLCONV_TRAPS ?= $(realpath ../shared/models/traps)
+export MTLCONV_MODELS ?= $(CURDIR)/build/models
 
 # conda-forge's PoCL brings llvm-spirv, with which the package gets its OpenCL back end.
 ifdef POCL
@@ -54,7 +57,7 @@ $(@D)/bin/python -m pip install --no-compile $1
 endef
 
 .PHONY: demo test test-python test-cpp test-packaging test-metal test-opencl test-slang run-standin lint
-.PHONY: test-neon test-x86 agx check-cuda suitable-python
+.PHONY: test-neon test-x86 agx check-cuda models suitable-python
 
 demo: .venv-demo/package
 	.venv-demo/bin/python examples/demo.py $(if $(IMAGE),"$(IMAGE)")
@@ -63,6 +66,11 @@ test: test-python test-cpp test-packaging test-metal test-opencl test-slang test
 
 test-python: .venv-test/installed
 	$(TEST_BIN)/python -m pytest $(PYTEST_FLAGS)
+
+# timm would bring torchvision, which its models do not need.
+models: .venv-test/installed
+	$(if $(TORCH),$(TEST_BIN)/python -m pip install --quiet --no-compile --no-deps timm==1.0.32)
+	$(TEST_BIN)/python tests/models/fetch.py "$(MTLCONV_MODELS)"
 
 test-cpp: .venv-tools/installed
 	PATH="$(CURDIR)/.venv-tools/bin:$$PATH" tests/sanitize.sh $(SANITIZER_CXX)

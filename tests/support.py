@@ -4,6 +4,8 @@ MTLCONV_TEST_DEVICES  the devices to test, separated by commas (default: all)
 MTLCONV_TEST_EFFORT   scales the number of random cases (default: 1)
 MTLCONV_VECTORS       a folder of published inputs and outputs, as JSON
 MTLCONV_HARD_CASES    a JSON file of shapes that other libraries got wrong
+MTLCONV_MODELS        the folder that `make models` filled (default: build/models)
+MTLCONV_TRAPS         a folder of small models that other engines got wrong
 """
 
 import functools
@@ -21,6 +23,7 @@ import mtlconv
 from mtlconv._cases import Case, Trial, cases_by_kernel, random_cases
 
 ROOT = Path(__file__).parent.parent
+MODELS = Path(os.environ.get("MTLCONV_MODELS") or ROOT / "build/models")
 DEVICES = os.environ.get("MTLCONV_TEST_DEVICES", "").replace(",", " ").split() or mtlconv.devices()
 GPUS = [device for device in DEVICES if device != "cpu"]
 each_gpu = pytest.mark.parametrize(

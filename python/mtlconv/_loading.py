@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import io
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, BinaryIO
 
 from . import _core
 from ._models import Model
@@ -17,12 +18,43 @@ if TYPE_CHECKING:
     from .importers import Imported
 
 
-def _import(data: bytes, folder: Path | None, outputs: list[str] | None) -> Imported:
-    raise ValueError("load: this is not a saved model")
+def _read(file: BinaryIO) -> tuple[str, bytes]:
+    """Return its format and its bytes. What is no model is refused before it is read whole."""
+    from .importers import formats
+
+    head = file.read(formats.HEAD_BYTES)
+    kind = formats.format_of(head)
+    if not file.seekable():
+        file = io.BytesIO(head + file.read())
+    if kind == "protobuf":
+        formats.check_onnx(file)
+    file.seek(0)
+    return kind, file.read()
+
+
+def _import(kind: str, data: bytes, path: Path | None, outputs: list[str] | None) -> Imported:
+    if kind == "tflite":
+        from .importers import tflite
+
+        return tflite.read(data, outputs)
+    from .importers import onnx
+
+    return onnx.read(data, path, outputs)
+
+
+def _names(outputs: Sequence[str] | None) -> list[str] | None:
+    if outputs is None:
+        return None
+    names = [outputs] if isinstance(outputs, str) else list(outputs)
+    if not all(isinstance(name, str) for name in names):
+        raise TypeError(f"load: outputs must be names, but is {outputs!r:.100}")
+    if not names:
+        raise ValueError("load: outputs must name at least one value")
+    return names
 
 
 def load(
-    source: str | os.PathLike[str] | bytes,
+    source: str | os.PathLike[str] | bytes | bytearray | memoryview,
     *,
     device: str | None = None,
     dtype: DTypeLike | None = None,
@@ -37,15 +69,24 @@ def load(
     precision: as a layer's.
     outputs: the names of values inside the file, to return instead of its own outputs.
     """
-    is_path = isinstance(source, str | os.PathLike)
-    data = Path(source).read_bytes() if is_path else bytes(source)
-    names = None if outputs is None else [outputs] if isinstance(outputs, str) else list(outputs)
+    names = _names(outputs)
+    path = None
+    if isinstance(source, bytes | bytearray | memoryview):
+        kind, data = _read(io.BytesIO(bytes(source)))
+    elif isinstance(source, str | os.PathLike):
+        path = Path(os.fsdecode(source))
+        if path.is_dir():
+            raise ValueError(f"load: {str(path)!r} is a folder, not a model's file")
+        with path.open("rb") as file:
+            kind, data = _read(file)
+    else:
+        raise TypeError(f"load: source must be a path or bytes, but is {type(source).__name__}")
     storage = device, dtype, precision
-    if data.startswith(b"MTLCONV\0"):
+    if kind == "saved":
         return Model(_core.load_saved(data, storage, names or []))
-    imported = _import(data, Path(source).parent if is_path else None, names)
+    imported = _import(kind, data, path, names)
     core = _core.trace_model("load", imported.run, storage, imported.inputs, imported.outputs)
-    if any(port.shape is None or -1 in port.shape for port in imported.inputs):
+    if not all(port.is_fixed for port in imported.inputs):
         return Model(core, imported.run, lambda: (imported.file(), names))
     core.output_shapes(())  # Whatever cannot be run is refused now.
     return Model(core, imported.run)

@@ -17,6 +17,10 @@ class Declared(NamedTuple):
     scale: float = 0  # Of a quantized input.
     zero_point: float = 0
 
+    @property
+    def is_fixed(self) -> bool:
+        return self.shape is not None and -1 not in self.shape
+
 
 @dataclass(frozen=True)
 class Imported:
@@ -24,3 +28,11 @@ class Imported:
     outputs: list[Declared]
     run: Callable[..., Sequence[object]]  # From traced Tensors to Tensors or constant arrays.
     file: Callable[[], bytes]  # The model with all its weights, for a pickle.
+
+
+def missing_extra(extra: str, what: str) -> ImportError:
+    return ImportError(
+        f"load: this is {what} model, which needs the package '{extra}': "
+        f"pip install 'mtlconv[{extra}]'",
+        name=extra,
+    )

@@ -1,0 +1,86 @@
+"""What follows an operator: its fused activation, and whatever its result's type implies."""
+
+from __future__ import annotations
+
+import functools
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from .. import arrays
+from ..walk import Around, results_of
+
+if TYPE_CHECKING:
+    from ..parameters import Operator, Value
+    from ..quantization import Encoding
+    from .tensors import Record
+
+# By ActivationFunctionType. Most of LiteRT's kernels skip the others, TANH and SIGN_BIT.
+_ACTIVATIONS = {0: (-np.inf, np.inf), 1: (0, np.inf), 2: (-1, 1), 3: (0, 6)}
+# These only choose among the elements of their inputs.
+_SELECTS = {
+    *("CONCATENATION", "DEPTH_TO_SPACE", "EXPAND_DIMS", "MAX_POOL_2D", "MAXIMUM", "MINIMUM"),
+    *("MIRROR_PAD", "PACK", "PAD", "REDUCE_MAX", "REDUCE_MIN", "RESHAPE", "SELECT_V2", "SLICE"),
+    *("RESIZE_NEAREST_NEIGHBOR", "SPACE_TO_DEPTH", "SPLIT", "SPLIT_V", "SQUEEZE"),
+    *("STRIDED_SLICE", "TILE", "TRANSPOSE", "UNPACK"),
+}
+_DIVIDES = {"DIV", "MEAN", "POW"}
+
+
+class _Type(NamedTuple):
+    dtype: np.dtype[Any]
+    encoding: Encoding | None
+
+
+def _type_of(record: Record) -> _Type:
+    if record.dtype is None:
+        raise record.refusal()
+    if record.encoding and record.encoding.scale.size > 1:
+        raise ValueError("only constants may have a scale for each channel")
+    return _Type(record.dtype, record.encoding and record.encoding.spread((), 0))
+
+
+def _finish(op: str, y: Value, result: _Type, bounds: tuple[float, float], clamps: bool) -> Value:
+    (dtype, encoding), (low, high) = result, bounds
+    if encoding and not arrays.is_traced(y):
+        y = encoding.real(encoding.integers(y, dtype))
+    elif encoding and clamps:  # One clamp for both, which a convolution can take in.
+        low, high = np.clip(encoding.bounds(dtype), low, high).tolist()
+    elif not encoding and dtype.kind in "iu" and arrays.is_traced(y) and op not in _SELECTS:
+        y = arrays.cast(arrays.whole_quotient(y) if op in _DIVIDES else y, dtype)
+    return arrays.clip(y, None if low == -np.inf else low, None if high == np.inf else high)
+
+
+def _cast(source: _Type, result: _Type, function: Operator, inputs: list[Value]) -> list[Value]:
+    """It works on the stored integers, whatever they stand for."""
+    y = function(
+        source.encoding.integers(inputs[0], source.dtype) if source.encoding else inputs[0]
+    )
+    return [result.encoding.real(y) if result.encoding else y]
+
+
+def around(op: str, activation: int, inputs: list[Record], outputs: list[Record]) -> Around:
+    if activation not in _ACTIVATIONS:
+        name = {4: "TANH", 5: "SIGN_BIT"}.get(activation, activation)
+        raise ValueError(f"the fused activation {name} is not supported")
+    types = [_type_of(record) for record in outputs]
+    if op == "CAST":
+        return functools.partial(_cast, _type_of(inputs[0]), types[0])
+    if (
+        op in ("CONV_2D", "FULLY_CONNECTED")
+        and not inputs[0].is_integer
+        and inputs[1].dtype == "u1"
+    ):
+        raise ValueError(
+            "uint8 weights beside float data, which LiteRT takes as signed, are refused"
+        )
+    encodings = [
+        record.encoding for record in (*inputs, *outputs) if op in _SELECTS and record.encoding
+    ]
+    clamps = len(encodings) <= len(outputs) or not all(map(encodings[0].matches, encodings))
+
+    def call(function: Operator, arguments: list[Value]) -> list[Value]:
+        made = zip(results_of(function, arguments), types, strict=False)
+        return [_finish(op, y, own, _ACTIVATIONS[activation], clamps) for y, own in made]
+
+    return call

@@ -1,0 +1,64 @@
+"""The formats' own runtimes, with their optimizations off, to compare `load` with."""
+
+import importlib
+import importlib.util
+
+import numpy as np
+import pytest
+
+from support import require
+
+
+def package(name):
+    """Those without a wheel for every platform are skipped there, as PyTorch is."""
+    require(importlib.util.find_spec(name.split(".")[0]), name)
+    return importlib.import_module(name)
+
+
+def onnxruntime(data, inputs):
+    runtime = package("onnxruntime")
+    options = runtime.SessionOptions()
+    options.graph_optimization_level = runtime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.log_severity_level, options.intra_op_num_threads = 4, 1
+    session = runtime.InferenceSession(data, options, ["CPUExecutionProvider"])
+    names = [port.name for port in session.get_inputs()]
+    return session.run(None, dict(zip(names, inputs, strict=True)))
+
+
+def litert(data, inputs):
+    """Quantized outputs are real values, as `load` gives them."""
+    module = package("ai_edge_litert.interpreter")
+    kinds = module.OpResolverType
+    # Only the XNNPACK delegate has MediaPipe's operator.
+    kind = kinds.AUTO if b"TransposeBias" in data else kinds.BUILTIN_WITHOUT_DEFAULT_DELEGATES
+    interpreter = module.Interpreter(model_content=data, experimental_op_resolver_type=kind)
+    ports = list(zip(interpreter.get_input_details(), inputs, strict=True))
+    for port, x in ports:
+        interpreter.resize_tensor_input(port["index"], x.shape)
+    interpreter.allocate_tensors()
+    for port, x in ports:
+        interpreter.set_tensor(port["index"], x)
+    interpreter.invoke()
+    results = []
+    for port in interpreter.get_output_details():
+        y, (scale, zero_point) = interpreter.get_tensor(port["index"]), port["quantization"]
+        results.append((y.astype(float) - zero_point) * scale if scale else y)
+    return results
+
+
+def expected(data, inputs):
+    return (litert if data[4:8] == b"TFL3" else onnxruntime)(data, inputs)
+
+
+def as_tuple(results):
+    return results if isinstance(results, tuple) else (results,)
+
+
+def assert_agree(results, wanted, tolerance):
+    """Each within `tolerance` of its own largest value."""
+    for index, (y, right) in enumerate(zip(as_tuple(results), wanted, strict=True)):
+        right = np.asarray(right, float)
+        if y.shape != right.shape:
+            pytest.fail(f"output {index} has shape {y.shape}, not {right.shape}")
+        largest = np.abs(right[np.isfinite(right)]).max(initial=0)
+        np.testing.assert_allclose(y, right, 0, tolerance * largest, err_msg=f"output {index}")
