@@ -18,7 +18,7 @@ struct Copy final : Operation {
   };
 
   Shape from = {1};
-  std::vector<Axis> axes = {{}};  // One for each of the input's.
+  std::vector<Axis> axes = std::vector<Axis>(1);  // One for each of the input's.
   PaddingMode mode = PaddingMode::zeros;
   float fill = 0;
   DType from_dtype = DType::float32;

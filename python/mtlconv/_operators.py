@@ -56,7 +56,9 @@ def _index(self: Tensor, key: Any) -> Tensor:
             if not -size <= index < size:
                 raise IndexError(f"index {index} is out of range for an axis of size {size}")
             ranges += index % size, 1, 1
-    return ops.reshape(cast("Tensor", _core.apply("slice", (self,), {"ranges": ranges}, None, None)), shape)
+    return ops.reshape(
+        cast("Tensor", _core.apply("slice", (self,), {"ranges": ranges}, None, None)), shape
+    )
 
 
 # It has no `order`, so that numpy.reshape gives up on it and makes an array.
