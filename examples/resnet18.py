@@ -17,7 +17,7 @@ import mtlconv
 from mtlconv import Tensor, ops
 from pictures import command_line
 
-Weights = dict[str, NDArray[np.floating]]
+Weights = dict[str, NDArray[np.float32]]
 
 
 def download_weights() -> Weights:

@@ -50,7 +50,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def open_model(args: argparse.Namespace, device: str | None, dtype: str | None) -> Model:
     model = load(args.model, device=device, dtype=dtype, outputs=args.outputs)
-    if not args.shapes and any(shape is None or None in shape for _, shape in model.inputs):
+    has_shapes = args.shapes or getattr(args, "input", None)
+    if not has_shapes and any(shape is None or None in shape for _, shape in model.inputs):
         wanted = ", ".join(str(shape) for _, shape in model.inputs)
         raise ValueError(f"the model's inputs are {wanted}: give --shape for each")
     return model
