@@ -45,6 +45,9 @@ class Operation {
 
   // Seeded constants that give results of about 1 for inputs from -1 to 1.
   virtual Constants random_constants() const { return {}; }
+  // A check takes errors as a share of the largest result, or of this. A clamp may hide the size of
+  // the sums.
+  virtual float least_scale() const { return 2; }
   // The result by the op's definition. All the arrays are dense.
   virtual Doubles reference(const std::vector<Doubles>& inputs, const Constants&) const = 0;
 

@@ -17,6 +17,11 @@ struct Reduce final : Grouped {
   std::vector<Operand> inputs() const override { return {{shape, dtype}}; }
   Operand output() const override { return {groups_shape(), dtype}; }
 
+  // A sum of random signs grows as the root of its length.
+  float least_scale() const override {
+    const float root = std::sqrt(float(folded()->size()));
+    return kind == Kind::sum ? root : kind == Kind::mean ? 1 / root : 1;
+  }
   Doubles reference(const std::vector<Doubles>& inputs, const Constants&) const override {
     Doubles y;
     for (const auto& group : members()) {

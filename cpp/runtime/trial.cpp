@@ -135,7 +135,7 @@ std::vector<float> Trial::reference() const {
 }
 
 bool Trial::agrees(const std::vector<float>& actual, const std::vector<float>& expected) const {
-  float worst = 0, scale = 2;  // A clamp may hide the size of the sums.
+  float worst = 0, scale = op_.least_scale();
   for (std::size_t i = 0; i < expected.size(); ++i) {
     if (std::isnan(actual[i]) != std::isnan(expected[i])) return false;
     if (!std::isfinite(expected[i])) continue;  // Only a caller's own clamp gives infinity.
