@@ -22,6 +22,9 @@ namespace mtlconv::gpu {
   X(elementwise)            \
   X(pooling)                \
   X(resize)                 \
+  X(reduce)                 \
+  X(normalize)              \
+  X(matmul)                 \
   X(convert)
 
 #define DECLARE_FAMILY(family) void add_##family(GpuBackend& backend);

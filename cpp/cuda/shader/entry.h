@@ -7,7 +7,7 @@
 // entry. Asking for only one resident group then lets the compiler spend registers on starting
 // loads together. Kernels that load into shared memory gain nothing by that.
 #if FAMILY_depthwise_tile || FAMILY_depthwise_column || FAMILY_transposed_depthwise || \
-    FAMILY_finish || FAMILY_matrix || FAMILY_matrix_patch || FAMILY_copy || FAMILY_transpose
+    FAMILY_finish || FAMILY_matrix || FAMILY_matrix_patch || FAMILY_copy || FAMILY_transpose || FAMILY_matrix_product
 constexpr bool kAwaitsInputs = true;
 #else
 constexpr bool kAwaitsInputs = false;
@@ -16,6 +16,9 @@ constexpr bool kAwaitsInputs = false;
 // Patches need the occupancy that goes with 128 registers.
 #if FAMILY_matrix_patch
 #define SHARED_BOUNDS(threads) threads, 65536 / 128 / (threads)
+// Left to itself the compiler saves registers there by waiting for one load before the next.
+#elif FAMILY_reduce || FAMILY_normalize
+#define SHARED_BOUNDS(threads) threads, 65536 / 64 / (threads)
 #else
 #define SHARED_BOUNDS(threads) threads
 #endif

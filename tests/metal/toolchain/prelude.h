@@ -130,9 +130,15 @@ METAL_FUNC int mulhi(int a, int b) { return int(long(a) * b >> 32); }
 METAL_FUNC float copysign(float x, float sign) { return __builtin_copysignf(x, sign); }
 METAL_FUNC float fabs(float x) { return __builtin_fabsf(x); }
 METAL_FUNC float trunc(float x) { return __builtin_truncf(x); }
+METAL_FUNC float fmax(float a, float b) { return __builtin_fmaxf(a, b); }
 METAL_FUNC bool isnan(float x) { return x != x; }
 
-// The fast forms are left out: the fast tanh gives NaN above 45.
+namespace fast {
+// Metal promises nothing for infinity or NaN.
+METAL_FUNC float exp2(float x) { return abs(x) < INFINITY ? __builtin_exp2f(x) : 1; }
+}  // namespace fast
+
+// The other fast forms are left out: the fast tanh gives NaN above 45.
 namespace precise {
 #define LANEWISE(name)                                              \
   METAL_FUNC float name(float x) { return __builtin_##name##f(x); } \
@@ -146,6 +152,7 @@ LANEWISE(tanh)
 METAL_FUNC float pow(float x, float y) {
   return x > 0 && x < INFINITY && fabs(y) < INFINITY ? __builtin_powf(x, y) : NAN;
 }
+METAL_FUNC float rsqrt(float x) { return 1 / sqrt(x); }
 }  // namespace precise
 
 enum class mem_flags { mem_none, mem_device, mem_threadgroup };
