@@ -35,9 +35,11 @@ def resnet18(p: Weights, pixels: Tensor) -> Tensor:
 
     def conv(x: Tensor, name: str, bn: str, stride: int = 1) -> Tensor:
         w = p[f"{name}.weight"]
-        x = mtlconv.conv2d(x, w, stride=stride, padding=w.shape[-1] // 2, weights_layout="torch")
+        y: Tensor = mtlconv.conv2d(
+            x, w, stride=stride, padding=w.shape[-1] // 2, weights_layout="torch"
+        )
         scale = p[f"{bn}.weight"] / np.sqrt(p[f"{bn}.running_var"] + 1e-5)
-        return (x - p[f"{bn}.running_mean"]) * scale + p[f"{bn}.bias"]
+        return (y - p[f"{bn}.running_mean"]) * scale + p[f"{bn}.bias"]
 
     x = (pixels / 255 - (0.485, 0.456, 0.406)) / (0.229, 0.224, 0.225)
     x = ops.max_pool(ops.maximum(conv(x, "conv1", "bn1", 2), 0), 3, stride=2, padding=1)
@@ -46,7 +48,8 @@ def resnet18(p: Weights, pixels: Tensor) -> Tensor:
         y = ops.maximum(conv(x, f"{block}.conv1", f"{block}.bn1", 2 if halves else 1), 0)
         x = conv(x, f"{block}.downsample.0", f"{block}.downsample.1", 2) if halves else x
         x = ops.maximum(x + conv(y, f"{block}.conv2", f"{block}.bn2"), 0)
-    return ops.mean(x, axis=(1, 2)) @ p["fc.weight"].T + p["fc.bias"]
+    pooled: Tensor = ops.mean(x, axis=(1, 2))
+    return pooled @ p["fc.weight"].T + p["fc.bias"]
 
 
 def preprocess(picture: Image.Image) -> NDArray[np.uint8]:

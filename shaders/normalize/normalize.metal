@@ -201,7 +201,7 @@ METAL_FUNC void short_rows(Source<T> x, Source<T> scale, Source<T> shift, Sink<T
 #define INSTANTIATE(name, Params, THREADS, SLOTS, ...)                                            \
   SHARED_KERNEL(name##_f32, NORMALIZE_BUFFERS, float, float, Params, THREADS, SLOTS, __VA_ARGS__) \
   SHARED_KERNEL(name##_f16, NORMALIZE_BUFFERS, half, half, Params, THREADS, SLOTS, __VA_ARGS__)
-#define IN_TEAMS(name, body, LAYOUT)                                                            \
+#define IN_TEAMS(name, body, LAYOUT)                                                           \
   INSTANTIATE(softmax_##name, NormalizeParams, TEAM_THREADS, TEAM_THREADS, body<LAYOUT, true>) \
   INSTANTIATE(standardize_##name, NormalizeParams, TEAM_THREADS, TEAM_THREADS, body<LAYOUT, false>)
 #define ONE_TURN(name, LAYOUT) IN_TEAMS(name, one_turn, LAYOUT)

@@ -8,7 +8,8 @@
 // A thread loads 4 fours in each turn. A four is:
 #define ALONG 0    // neighbours in one group, for a width that is a multiple of 4;
 #define ACROSS 1   // an element each of neighbouring groups, for a width of 1;
-#define STACKED 2  // an element each of groups that differ in `outer`, for groups that take one turn;
+#define STACKED \
+  2  // an element each of groups that differ in `outer`, for groups that take one turn;
 #define SINGLE 3   // separate elements of one group, for any shape.
 #define LONG_LAYOUTS(X) X(along, ALONG) X(across, ACROSS) X(single, SINGLE)
 #define LAYOUTS(X) X(stacked, STACKED) LONG_LAYOUTS(X)

@@ -182,3 +182,35 @@ def test_a_mistake_in_an_unaligned_transposition_leaves_the_general_copy(tmp_pat
             assert (layer(x[..., :7]) == x[..., :7]).all()
     """
     in_fresh_python(script, STANDIN_REPLACEMENT=compile_kernels(shader, "transpose_f32_f32"))
+
+
+MEMBER, NORMALIZE = "reduce/member.h", "normalize/normalize.metal"
+PRODUCT = "matmul/matrix_product.metal"
+MEAN = "reduce/reduce.metal", "reduce_single_f16"
+TILES = PRODUCT, "matrix_product_32x32_f32"
+# The test of each of these ops starts with first uses by these names, after a plain one.
+# fmt: off
+NAMED_PATHS = {
+    "a large team": (*MEAN, MEMBER, "slot + i * kept * apart", "slot + kept"),
+    "a second turn": (*MEAN, MEMBER, "divide(number,", "divide(0,"),
+    "a split mean": (*MEAN, "reduce/reduce.metal", "own.split * p.teams.turns", "0"),
+    "a second strip": (*MEAN, MEMBER, "box.remainder * t.across.value + ", ""),
+    "many short rows": (NORMALIZE, "softmax_short_f16", NORMALIZE, "at.group * 4 + ", ""),
+    "a split softmax":
+        (NORMALIZE, "softmax_long_along_f16", "normalize/moments.h", "++part", "part += 2"),
+    "a shift": (NORMALIZE, "standardize_single_f16", NORMALIZE, "+= given[i]", "-= given[i]"),
+    "a second block": (*TILES, PRODUCT, "top = down.remainder * BM", "top = 0"),
+    "an odd depth": (*TILES, PRODUCT, "down * columns + left", "down * columns"),
+}
+# fmt: on
+
+
+@pytest.mark.parametrize("path", NAMED_PATHS)
+def test_a_mistake_on_a_named_path_is_caught_there(tmp_path, path):
+    family, kernel, file, old, new = NAMED_PATHS[path]
+    shaders = shutil.copytree(SHADERS, tmp_path / "shaders")
+    edit(shaders / file, old, new)
+    program = BUILD / f"test_{(shaders / family).parent.name}"
+    output = run(program, STANDIN_REPLACEMENT=compile_kernels(shaders / family, kernel)).stdout
+    assert f"FAILED: {path}: " in output
+    assert "disagrees" in output

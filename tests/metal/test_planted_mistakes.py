@@ -8,7 +8,7 @@ import compiler
 import pytest
 import subset
 import variants
-from standin import ROOT, SHADERS, in_fresh_python, planted, run
+from standin import BUILD, ROOT, SHADERS, in_fresh_python, planted, run
 
 from support import reached
 from test_kernels import cases_for, telling
@@ -75,7 +75,11 @@ def test_every_barrier_is_missed_when_removed(shaders, file, span):
 
     def misses_it(path, kernel):
         replacement = compile_kernels(path, f"{kernel}_f")
-        result = in_fresh_python(script_that_tests(kernel), run, STANDIN_REPLACEMENT=replacement)
+        if path.parent.name in ("reduce", "normalize", "matmul"):
+            result = run(BUILD / f"test_{path.parent.name}", STANDIN_REPLACEMENT=replacement)
+        else:
+            script = script_that_tests(kernel)
+            result = in_fresh_python(script, run, STANDIN_REPLACEMENT=replacement)
         # Where the barrier guards offsets, the kernel strays before it has a result.
         strays = rf"(?s)AddressSanitizer.*stand-in: in kernel {kernel}_f|stand-in: {kernel}_f"
         return re.search(f"{strays}|are wrong|is wrong|disagrees", result.stdout)

@@ -6,8 +6,9 @@
 // These families reach await_inputs() by themselves, with work to do first; the rest wait at their
 // entry. Asking for only one resident group then lets the compiler spend registers on starting
 // loads together. Kernels that load into shared memory gain nothing by that.
-#if FAMILY_depthwise_tile || FAMILY_depthwise_column || FAMILY_transposed_depthwise || \
-    FAMILY_finish || FAMILY_matrix || FAMILY_matrix_patch || FAMILY_copy || FAMILY_transpose || FAMILY_matrix_product
+#if FAMILY_depthwise_tile || FAMILY_depthwise_column || FAMILY_transposed_depthwise ||          \
+    FAMILY_finish || FAMILY_matrix || FAMILY_matrix_patch || FAMILY_copy || FAMILY_transpose || \
+    FAMILY_matrix_product
 constexpr bool kAwaitsInputs = true;
 #else
 constexpr bool kAwaitsInputs = false;

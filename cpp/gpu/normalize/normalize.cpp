@@ -143,7 +143,8 @@ class NormalizeShortRows final : public Shader {
 
 void add_normalize(GpuBackend& backend) {
   for (const bool softmax : {true, false}) {
-#define ADD_ONE_TURN(name, LAYOUT) backend.add<NormalizeInTeams>(softmax, #name, LAYOUT, Turns::one);
+#define ADD_ONE_TURN(name, LAYOUT) \
+  backend.add<NormalizeInTeams>(softmax, #name, LAYOUT, Turns::one);
 #define ADD_LONG(name, LAYOUT) \
   backend.add<NormalizeInTeams>(softmax, "long_" #name, LAYOUT, Turns::any);
     LAYOUTS(ADD_ONE_TURN)
