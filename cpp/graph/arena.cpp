@@ -7,29 +7,39 @@
 namespace mtlconv::detail {
 namespace {
 
+// A block with more neighbours in time goes on top, or a very wide graph would take quadratic time.
+constexpr std::size_t kMostCompared = 2048;
+
 // Each block in turn takes the lowest gap among those that it meets.
-Arena first_fit(const std::vector<Lifetime>& blocks, const std::vector<int>& order, int steps) {
+Arena first_fit(const std::vector<Lifetime>& blocks, const std::vector<int>& order, int steps,
+                double& comparisons) {
   // A block is listed in each span of steps that it touches, so that it is compared with few
   // others.
   const int span = std::max(16, steps / 256);
   std::vector<std::vector<int>> starting(steps / span + 1), lasting(starting.size());
   Arena arena = {std::vector<std::size_t>(blocks.size())};
   std::vector<std::pair<std::size_t, std::size_t>> taken;
-  CopyProgress progress;
   for (const int id : order) {
     const auto [bytes, first, last] = blocks[id];
-    const auto meet = [&](const std::vector<int>& others, const Lifetime& block) {
+    const auto meet = [&](const std::vector<int>& others) {
       for (const int other : others) {
-        if (blocks[other].first > block.last || blocks[other].last < block.first) continue;
+        if (blocks[other].first > blocks[id].last || blocks[other].last < blocks[id].first)
+          continue;
         taken.emplace_back(arena.offsets[other], arena.offsets[other] + blocks[other].bytes);
       }
     };
-    taken.clear();
-    meet(lasting[first / span], blocks[id]);
-    for (int i = first / span; i <= last / span; ++i) meet(starting[i], blocks[id]);
-    std::sort(taken.begin(), taken.end());
-    progress.add(taken.size());
+    std::size_t near = lasting[first / span].size();
+    for (int i = first / span; i <= last / span; ++i) near += starting[i].size();
     std::size_t& offset = arena.offsets[id];
+    taken.clear();
+    if (near > kMostCompared) {
+      offset = arena.bytes;
+    } else {
+      meet(lasting[first / span]);
+      for (int i = first / span; i <= last / span; ++i) meet(starting[i]);
+    }
+    std::sort(taken.begin(), taken.end());
+    comparisons += taken.size();
     for (const auto& [begin, end] : taken) {
       if (begin >= offset + bytes) break;
       offset = std::max(offset, end);
@@ -62,15 +72,16 @@ Arena place(std::vector<Lifetime> blocks) {
   std::vector<int> order(blocks.size());
   std::iota(order.begin(), order.end(), 0);
   Arena best;
-  for (int attempt = 0; attempt < 24 && (attempt == 0 || best.bytes > least + least / 32);
-       ++attempt) {
+  double comparisons = 0;
+  for (int attempt = 0; attempt < 24; ++attempt) {
     std::stable_sort(order.begin(), order.end(),
                      [&](int a, int b) { return urgency[a] > urgency[b]; });
-    Arena arena = first_fit(blocks, order, steps);
+    Arena arena = first_fit(blocks, order, steps, comparisons);
     for (std::size_t id = 0; id < blocks.size(); ++id) {
       if (arena.offsets[id] + blocks[id].bytes > least) urgency[id] *= 2;
     }
     if (attempt == 0 || arena.bytes < best.bytes) best = std::move(arena);
+    if (best.bytes <= least + least / 32 || comparisons > 2e6) break;
   }
   best.live_bytes = least;
   return best;

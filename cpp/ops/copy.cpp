@@ -2,6 +2,9 @@
 
 #include <cmath>
 
+#include <cmath>
+#include "base/range.h"
+
 #include "ops/window.h"
 
 namespace mtlconv::detail {
@@ -38,6 +41,9 @@ void Copy::validate() const {
   for (const Shape& shape : {from, output().shape}) {
     check_countable("copy", "an operand", shape);
     if (element_count(shape) == 0) refuse("copy", "an operand of shape ", shape, " is empty");
+  }
+  if (dtype == DType::float16 && std::isfinite(fill) && std::abs(fill) >= kHalfOverflow) {
+    refuse("pad", "a value of ", fill, " overflows float16 (at most 65504)");
   }
   unsigned seen = 0;
   for (const Axis& axis : axes) {

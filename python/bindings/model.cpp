@@ -213,11 +213,13 @@ void bind_model(py::module_& module) {
       .def("call", call_model)
       .def("inputs", ports_of<&Model::inputs>)
       .def("outputs", ports_of<&Model::outputs>)
+      .def("dtype", [](const Model& self) { return to_numpy(self.dtype()); })
       .def("storage",
            [](const Model& self) {
              const ModelOptions& options = self.options();
              return py::make_tuple(options.device ? py::cast(options.device->name()) : py::none(),
-                                   name_of(self.dtype()), from_precision(options.precision));
+                                   options.dtype ? py::cast(name_of(*options.dtype)) : py::none(),
+                                   from_precision(options.precision));
            })
       .def("output_shapes",
            [](const Model& self, const py::tuple& given) {

@@ -132,8 +132,9 @@ Work read_op_on_tensor(std::string_view name, const Keywords& given) {
     return on_first(ops::take, given.integers("indices"), given["axis"].integer());
   if (name == "astype") {
     const auto dtype = given["dtype"].dtype();
-    if (!dtype) given["dtype"].refuse(PyExc_TypeError, "be float32 or float16");
-    return on_first(ops::astype, *dtype);
+    return [dtype](const Values& x) {
+      return ops::astype(first(x), dtype.value_or(first(x).dtype()));
+    };
   }
   if (name == "activation") {
     std::optional<Array> slopes;

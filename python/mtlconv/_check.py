@@ -84,7 +84,7 @@ def _op_fault(device: str) -> str | None:
         try:
             with warnings.catch_warnings():
                 warnings.simplefilter("error", RuntimeWarning)
-                rows = trace(case.function, device=device, dtype=dtype)._core.compare(tuple(inputs))
+                rows = trace(case.function, device=device, dtype=dtype)._compare(inputs)
         except (_core.DeviceError, MemoryError, RuntimeWarning) as error:
             return f"{case.op}, {case.name}, {dtype}: {error}"
         for _, kernel, difference, _, agrees, _ in rows:

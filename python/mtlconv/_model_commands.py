@@ -30,7 +30,7 @@ def convert(args: argparse.Namespace) -> None:
 def _check_on(device: str, args: argparse.Namespace) -> bool:
     model = open_model(args, _core.device_name(device), args.dtype)
     inputs = [np.load(path) for path in args.input] if args.input else random_inputs(model, args)
-    rows = model._core.compare(tuple(inputs))
+    rows = model._compare(inputs)
     is_half, has_warned = model.dtype == np.float16, False
     for layers, kernel, difference, largest, agrees, overflows in rows:
         where = f"'{printable(layers)}'" + (f" ({kernel})" if kernel else "")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import inspect
 import os
 from collections.abc import Mapping
@@ -87,7 +88,7 @@ class Model:
     @property
     def dtype(self) -> np.dtype[Any]:
         """The type of its weights, values and results."""
-        return np.dtype(self._core.storage()[1])
+        return self._core.dtype()
 
     @property
     def device(self) -> str | None:
@@ -150,16 +151,34 @@ class Model:
         ports = f"inputs={{{listed(self.inputs)}}}, outputs={{{listed(self.outputs)}}}"
         return f"Model({ports}, dtype={self.dtype}, device={self.device!r})"
 
+    def _compare(self, inputs: Sequence[object]) -> list[tuple[str, str, float, float, bool, bool]]:
+        """For each input and layer, the fields of the C++ interface's Comparison."""
+        return self._core.compare(tuple(inputs))
+
+    # A model never changes, so a copy shares it, and with it every size that it can take.
+    def __copy__(self) -> Model:
+        other = object.__new__(type(self))
+        vars(other).update(vars(self))
+        return other
+
+    def __deepcopy__(self, memo: dict[int, object]) -> Model:
+        other = memo[id(self)] = self.__copy__()
+        vars(other).update(copy.deepcopy(self._attributes(), memo))
+        return other
+
+    def _attributes(self) -> dict[str, Any]:
+        own = "_core", "_function", "_source", "_quantization"
+        return {name: value for name, value in vars(self).items() if name not in own}
+
     def __getstate__(self) -> dict[str, Any]:
         data, outputs = self._source() if self._source else (self._core.serialize(), None)
         device, dtype, precision = self._core.storage()
         options = {"device": device, "dtype": dtype, "precision": precision, "outputs": outputs}
-        attributes = {name: value for name, value in vars(self).items() if name not in _OWN}
         return {
             "version": _PICKLE_VERSION,
             "file": data,
             "options": options,
-            "attributes": attributes,
+            "attributes": self._attributes(),
         }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -173,13 +192,10 @@ class Model:
         vars(self).update(state["attributes"], **vars(load(state["file"], **state["options"])))
 
 
-_OWN = {"_core", "_function", "_source", "_quantization"}
-
-
 def _parameter_names(function: Callable[..., object]) -> list[str]:
     """Those that a call must fill by position; none if their number is not fixed."""
     try:
-        parameters = inspect.signature(function).parameters.values()
+        parameters = inspect.signature(function, follow_wrapped=False).parameters.values()
     except ValueError:  # Some compiled functions have no signature.
         return []
     if any(each.kind == each.VAR_POSITIONAL for each in parameters):

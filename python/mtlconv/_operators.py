@@ -16,15 +16,26 @@ if TYPE_CHECKING:
     from numpy.typing import DTypeLike
 
 
-def _binary(function: Callable[[Any, Any], Any], is_reflected: bool) -> Callable[..., Any]:
+def _binary(
+    name: str, function: Callable[[Any, Any], Any], is_reflected: bool
+) -> Callable[..., Any]:
     def method(self: Tensor, other: object) -> Any:
-        # Outside a trace, numpy's own operator takes over for its arrays and scalars.
         is_number = isinstance(other, int | float) and not isinstance(other, np.generic)
-        if not (is_number or isinstance(other, Tensor) or self._is_traced):
-            return NotImplemented
-        return function(other, self) if is_reflected else function(self, other)
+        if is_number or isinstance(other, Tensor) or self._is_traced:
+            return function(other, self) if is_reflected else function(self, other)
+        # Outside a trace, numpy's own operator takes over. Only np.matrix leaves it to us.
+        if is_reflected and isinstance(other, np.ndarray):
+            return getattr(operator, name)(other, np.asarray(self))
+        return NotImplemented
 
     return method
+
+
+def _equality(self: Tensor, other: object) -> Any:
+    """Tensors compare by identity, which in a trace would pass for a comparison of values."""
+    if self._is_traced and isinstance(other, int | float | np.generic | np.ndarray | Tensor):
+        raise TypeError("trace: == and != do not compare a tensor's values; use mtlconv.ops.equal")
+    return NotImplemented
 
 
 def _index(self: Tensor, key: Any) -> Tensor:
@@ -75,7 +86,7 @@ def _astype(self: Tensor, dtype: DTypeLike, *, copy: bool = True) -> Tensor:
 def _truth(self: Tensor) -> bool:
     if self._is_traced:
         raise TypeError("trace: a traced tensor has no value to branch on; use mtlconv.ops.where")
-    return True
+    return self.size != 1 or bool(self.numpy())
 
 
 def install() -> None:
@@ -83,7 +94,10 @@ def install() -> None:
         "__neg__": lambda self: ops.negative(self),
         "__abs__": lambda self: ops.abs(self),
         "__getitem__": _index,
+        "__iter__": None,  # Python would iterate by indexing, and `in` would compare identities.
         "__bool__": _truth,
+        "__eq__": _equality,
+        "__ne__": _equality,
         "reshape": _reshape,
         "astype": _astype,
         # Above an array's 0, numpy leaves an operator to the traced tensor.
@@ -91,7 +105,7 @@ def install() -> None:
     }
     binary = {"add": ops.add, "sub": ops.subtract, "mul": ops.multiply, "truediv": ops.divide}
     for name, function in (binary | {"pow": ops.pow, "matmul": ops.matmul}).items():
-        methods[f"__{name}__"] = _binary(function, is_reflected=False)
-        methods[f"__r{name}__"] = _binary(function, is_reflected=True)
+        methods[f"__{name}__"] = _binary(name, function, is_reflected=False)
+        methods[f"__r{name}__"] = _binary(name, function, is_reflected=True)
     for name, method in methods.items():
         setattr(Tensor, name, method)

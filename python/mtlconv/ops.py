@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from . import _core
+from ._arrays import real
 from ._core import Tensor
 from ._types import follows_tensors, keeps_kind
 
@@ -175,6 +176,11 @@ def where(
     condition: ArrayLike, x1: ArrayLike, x2: ArrayLike, /, **storage: Unpack[Storage]
 ) -> Result:
     """Return x1 where `condition` is not 0, and x2 elsewhere."""
+    if not isinstance(condition, Tensor):
+        # As 1 or 0, in a type that leaves the result's to x1 and x2.
+        are_numbers = isinstance(x1, int | float) and isinstance(x2, int | float)
+        condition = real("where", "condition", condition) != 0
+        condition = np.asarray(condition, np.float32 if are_numbers else np.float16)
     return _apply("where", (condition, x1, x2), {}, **storage)
 
 

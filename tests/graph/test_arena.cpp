@@ -5,6 +5,14 @@
 using namespace mtlconv::test;
 
 int main() {
+  // Past some width it stops looking for gaps.
+  std::vector<Lifetime> wide;
+  for (int step = 0; step < 2500; ++step) wide.push_back({kArenaAlignment, step, 2500});
+  std::vector<std::size_t> offsets = place(wide).offsets;
+  std::sort(offsets.begin(), offsets.end());
+  for (std::size_t i = 0; i < wide.size(); ++i)
+    require(offsets[i] == i * kArenaAlignment, "a wide graph overlaps");
+
   for (unsigned seed = 0; seed < 100; ++seed) {
     Random random(seed);
     // As in a network, most values are read at once, and some much later.

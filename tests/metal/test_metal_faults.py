@@ -238,3 +238,19 @@ def test_check_names_each_faulty_kernel_and_the_reason():
     assert re.search(f"FAILED {wrong}: .*disagrees", result.stdout)
     assert re.search(f"FAILED {unbuilt}: .*internal error", result.stdout)
     assert "shaders: metallib" in result.stdout
+
+
+def test_check_names_the_first_layer_of_a_model_that_differs(tmp_path):
+    """The kernel goes wrong only after its first-use check."""
+    output = in_fresh_python(f"""
+        import sys, sample_model
+        from mtlconv.__main__ import main
+        sys.argv[1:] = "check", {str(tmp_path / "model")!r}
+        sample_model.traced().save(sys.argv[2], *sample_model.SHAPES)
+        for status in 0, 1:
+            with pytest.raises(SystemExit) as caught:
+                main()
+            assert caught.value.code == status
+            os.environ["STANDIN_WRONG_KERNEL"] = "pool"
+    """)
+    assert "metal: FAILED: 'max_pool" in output and "differs from the CPU" in output

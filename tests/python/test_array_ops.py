@@ -173,6 +173,7 @@ def test_types(device, x):
     )
     assert_same(single.astype("float16"), x.astype(np.float16))
     assert single.astype("float32", copy=False) is single
+    assert_same(ops.where([1e-10, 0], np.float16([3, 4]), 5, device=device), np.float16([3, 5]))
     # A number is not rounded to float16, and nor is a sum.
     assert_same(mtlconv.to_device(np.float16([1e4]), device=device) * 1e-8, np.float16([1e-4]))
     assert ops.mean(np.full(3000, 60000, np.float16), device=device) == 60000
@@ -183,9 +184,11 @@ def test_operators(device, x):
     result = (1 - (-t * t + 2) / 4 + abs(t) ** 2)[0] @ t[1, 0, :8].reshape(8, -1)
     assert isinstance(result, Tensor)
     np.testing.assert_allclose(result, (1 - (-x * x + 2) / 4 + x**2)[0] @ x[1, 0, :8], atol=1e-4)
-    assert [row.shape for row in t] == [IMAGE[1:]] * 2
+    assert t and ops.greater(ops.max(t), 0) and not ops.less(ops.max(t), 0)
+    assert t == t and t != t[:] and t in {t} and not np.iterable(t)
 
 
+@pytest.mark.filterwarnings("ignore::PendingDeprecationWarning")
 def test_numpy_keeps_its_own_operators_and_functions(device, x):
     t = mtlconv.to_device(x, device=device)
     for result, expected in [
@@ -193,6 +196,7 @@ def test_numpy_keeps_its_own_operators_and_functions(device, x):
         (x * t, x * x),
         (t * np.float32(2), x * 2),
         (np.float32(2) - t, 2 - x),
+        ((np.eye(6, dtype="f").view(np.matrix) * t[0, :, 0]).A, x[0, :, 0]),
         (np.reshape(t, -1), x.ravel()),
         (np.array([t, t]), np.array([x, x])),
     ]:
@@ -261,6 +265,8 @@ def test_nan_passes_through(device):
         (lambda t: ops.pad(t, -1), ValueError, "at least 0"),
         (lambda t: ops.pad(t, (1, 2, 3)), ValueError, "4 axes"),
         (lambda t: ops.pad(t, 1, "constant"), ValueError, "'zeros'"),
+        (lambda t: ops.pad(t, 1, value=1e9, dtype="float16"), ValueError, "overflows float16"),
+        (lambda t: 0 in t, TypeError, "not iterable"),
         (lambda t: ops.layer_norm(t, np.ones(3)), ValueError, "each channel"),
         (lambda t: ops.layer_norm(t, eps=-1), ValueError, "eps"),
         (lambda t: ops.group_norm(t, 3), ValueError, "divide the 8 channels"),

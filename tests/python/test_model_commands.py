@@ -8,7 +8,7 @@ import pytest
 import mtlconv
 import sample_model
 from mtlconv import __main__ as command_line
-from mtlconv import _core, ops
+from mtlconv import ops
 from support import EMULATED
 
 onnx = pytest.importorskip("onnx")
@@ -110,17 +110,9 @@ def test_check_passes_every_kind_of_op(run, device, dtype):
     assert status == 0 and "agree with the CPU" in report
 
 
-def test_check_names_the_first_difference(run):
-    """float16 loses all of these, and the CPU's float32 does not."""
-
-    def function(x):
-        x = ops.max_pool(x, 2)
-        _core.label(x, "tiny")
-        return ops.softmax(x * 1e-9)
-
-    mtlconv.trace(function).save("lossy", (4, 4))
-    status, report = run("check", "lossy", "--device=cpu", "--dtype=float16")
-    assert status == 1 and "FAILED: 'tiny' (" in report and "differs from the CPU" in report
+def test_check_does_not_blame_float16_for_a_result_of_almost_0(run):
+    mtlconv.trace(lambda x: ops.sigmoid(x - 30)).save("faint", (4, 4))
+    assert run("check", "faint", "--device=cpu", "--dtype=float16")[0] == 0
 
 
 def test_bench(run, device):

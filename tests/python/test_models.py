@@ -159,6 +159,7 @@ def test_wrong_names_and_missing_shapes():
         (lambda x: np.from_dlpack(x), ValueError, "no values"),
         (lambda x: x if ops.max(x) else -x, TypeError, "where"),
         (lambda x: mtlconv.Depthwise([[1]])(x, out=x), ValueError, "out"),
+        (lambda x: x * (x != 0), TypeError, "ops.equal"),
         (lambda x: None, TypeError, "result of the function"),
         (lambda x: (), ValueError, "no result"),
         (lambda x: 1 / 0, ZeroDivisionError, "division"),
@@ -297,11 +298,17 @@ def test_a_pickle_has_the_shapes_that_were_compiled(device):
         pickle.dumps(model)
     model.note = "kept"
     model.plan((2,)), model.plan((3,))
-    for other in pickle.loads(pickle.dumps(model)), copy.deepcopy(model):
-        assert (other.device, other.note, other.inputs) == (device, "kept", (("x", (None,)),))
-        assert other([1, 1]).tolist() == [1, 2] and other([1, 1, 1]).tolist() == [1, 2, 3]
-        with pytest.raises(ValueError, match=r"only for inputs of shape \(3,\) or \(2,\)"):
-            other([1])
+    other = pickle.loads(pickle.dumps(model))
+    assert (other.device, other.note, other.inputs) == (device, "kept", (("x", (None,)),))
+    assert other([1, 1]).tolist() == [1, 2] and other([1, 1, 1]).tolist() == [1, 2, 3]
+    with pytest.raises(ValueError, match=r"only for inputs of shape \(3,\) or \(2,\)"):
+        other([1])
+
+
+def test_a_copy_takes_new_sizes_without_its_original():
+    model = copy.deepcopy(mtlconv.trace(lambda x: x + 1, device="cpu"))
+    gc.collect()
+    assert model([1, 2]).tolist() == [2, 3]
 
 
 def test_the_arena_is_close_to_the_live_values(model):
@@ -345,7 +352,7 @@ def test_ops_on_a_batch_past_the_limit_for_one_launch(device):
     ramp = mtlconv.to_device(np.arange(images).reshape(-1, 1, 1, 1) % 7, "float16", device)
 
     def function(ramp):
-        x = ops.broadcast_to(ramp, (images, 64, 64, 8)) * np.arange(8)
+        x = ops.multiply(ops.broadcast_to(ramp, (images, 64, 64, 8)), np.arange(8))
         return ops.max(ops.max_pool(ops.concat([x, x[:1]]), 2), axis=(1, 2, 3))
 
     expected = np.float16(np.append(np.arange(images) % 7 * 7, 0))

@@ -134,8 +134,20 @@ def test_folding_comes_before_narrowing(device):
     assert (model(x) == x * [1, 2]).all()
 
 
-def test_nothing_is_folded_that_would_spoil_the_taps(device):
-    x = GENERATOR.uniform(3e4, 6e4, (1, 4, 4, 1)).astype(np.float16)
-    layer = mtlconv.Conv2d(np.full((1, 1, 1, 1), 1e-3))
-    model = mtlconv.trace(lambda x: layer(x * 1e-5), device=device, dtype="float16")
-    np.testing.assert_allclose(model(x), x.astype(float) * 1e-8, rtol=3e-3)
+@pytest.mark.parametrize(
+    ("taps", "before", "x"),
+    [
+        ([1e-3, 1e-3], lambda x: x * 1e-5, [3e4, 6e4]),
+        ([2e-4, 1e-4], lambda x: x / 255, [200, 100]),
+        ([5e-4, 0.5], lambda x: x / np.array([2e4, 1]), [2e4, 0]),
+        ([0.3, 0.7], lambda x: x - 15, [15.0078125, 15]),
+    ],
+)
+def test_nothing_is_folded_that_would_spoil_float16(taps, before, x, tmp_path):
+    x, layer = np.float16([[x]]), mtlconv.Conv2d([[[taps]]])
+    mtlconv.trace(lambda x: layer(before(x))).save(tmp_path / "single", x.shape)
+    for model in (
+        mtlconv.trace(lambda x: layer(before(x)), device="cpu", dtype="float16"),
+        mtlconv.load(tmp_path / "single", device="cpu", dtype="float16"),
+    ):
+        np.testing.assert_allclose(model(x)[..., 0], before(x.astype(float)) @ taps, rtol=3e-3)

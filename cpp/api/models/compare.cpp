@@ -31,9 +31,11 @@ Comparison compared(const Tensor& result, const std::vector<float>& expected) {
   const std::vector<float> actual = to_floats(on_host(result).view());
   Comparison row;
   row.largest = magnitudes_of(expected).largest_finite;
+  // Below its smallest normal number, a type's error no longer shrinks with the values.
+  const double scale = std::max(row.largest, result.dtype() == DType::float16 ? 0x1p-14 : 0x1p-100);
   for (std::size_t i = 0; i < actual.size(); ++i) {
     if (actual[i] == expected[i] || (std::isnan(actual[i]) && std::isnan(expected[i]))) continue;
-    const double difference = std::abs(double(actual[i]) - expected[i]) / row.largest;
+    const double difference = std::abs(double(actual[i]) - expected[i]) / scale;
     row.difference =
         std::max<double>(row.difference, std::isnan(difference) ? INFINITY : difference);
   }

@@ -123,10 +123,6 @@ Tensor slice(const Tensor& x, const std::vector<Range>& ranges) {
 Tensor pad(const Tensor& x, const std::vector<Widths>& widths, PaddingMode mode, float value) {
   if (widths.size() != x.shape().size())
     refuse("pad", "there are ", widths.size(), " pairs of widths for shape ", x.shape());
-  if (x.dtype() == DType::float16 && std::isfinite(value) &&
-      std::isinf(rounded(value, x.dtype()))) {
-    refuse("pad", "value=", value, " overflows float16 (at most 65504)");
-  }
   return copied("pad", x, [&](Copy& copy) {
     copy.mode = mode, copy.fill = value;
     for (int axis = 0; axis < int(widths.size()); ++axis) {
@@ -173,6 +169,9 @@ Tensor take(const Tensor& x, const std::vector<std::int64_t>& indices, std::int6
   op.dtype = x.dtype(), op.batch = element_count({shape.begin(), along});
   op.channels = element_count({along + 1, shape.end()});
   op.in_width = *along, op.out_width = *along = indices.size();
+  if (std::max(op.in_width, op.out_width) > Resize::kLongestSide) {
+    refuse("take", "the limit for the axis, and for the number of indices, is 2^24");
+  }
   Constants places = {{0}, {}};
   for (const std::int64_t index : indices) {
     if (index < -op.in_width || index >= op.in_width) {

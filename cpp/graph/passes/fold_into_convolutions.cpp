@@ -1,5 +1,7 @@
 // Folds zero padding, and scales and shifts on either side, into a convolution's own padding, taps
-// and bias. The sums are float64, and come before any narrowing to float16.
+// and bias. The sums are float64, and come before any narrowing. A graph may be saved in float32
+// and opened as float16, so whatever its type, nothing is folded that float16 would then hold
+// worse.
 #include <cmath>
 
 #include "base/range.h"
@@ -10,8 +12,9 @@
 namespace mtlconv::detail {
 namespace {
 
-// A large shift before the taps would be cancelled only after their rounding.
-constexpr double kLargestInputShift = 16;
+// Before the taps, a large shift would be cancelled only after their rounding, and a small scale
+// would leave them subnormal beside the other channels'.
+constexpr double kLargestInputShift = 4, kSmallestInputScale = 0x1p-9;
 
 using Affines = std::vector<Affine>;
 
@@ -34,7 +37,7 @@ bool reads_zeros(const Convolution& c) {
           pads(c.filter.columns, c.pad_left, c.in_width, c.out_width));
 }
 
-// The weights with `inputs` or `outputs` folded in; null if the type could not hold them as well.
+// The weights with `inputs` or `outputs` folded in; null if float16 could not hold them as well.
 SharedConstants folded(const Node& node, const Affines& inputs, const Affines& outputs) {
   const Filter& filter = node.as<Convolution>()->filter;
   const std::vector<float>& taps = (*node.constants)[kTaps];
@@ -53,12 +56,10 @@ SharedConstants folded(const Node& node, const Affines& inputs, const Affines& o
     (*weights)[kBias][o] = float(bias * outputs[o].scale + outputs[o].shift);
   }
   const auto [largest, finite] = magnitudes_of((*weights)[kTaps]);
-  const bool is_half = node.result.dtype == DType::float16;
-  const bool vanishes =
-      largest < (is_half ? 0x1p-13f : 0x1p-100f) && largest < magnitudes_of(taps).largest_finite;
-  const bool overflows = !finite || !magnitudes_of((*weights)[kBias]).all_finite ||
-                         (is_half && largest >= kHalfOverflow);
-  return vanishes || overflows ? nullptr : weights;
+  if (!finite || !magnitudes_of((*weights)[kBias]).all_finite) return nullptr;
+  if (largest >= 0x1p-13f && largest < kHalfOverflow) return weights;
+  const float before = magnitudes_of(taps).largest_finite;
+  return (largest < 1 ? largest >= before : largest <= before) ? weights : nullptr;
 }
 
 // Whether `pad`, seen through `order`, only adds zeros around the rows and the columns.
@@ -119,8 +120,10 @@ void fold_before(Editor& graph, int id) {
     if (!next) break;
     std::transform(next->begin(), next->end(), all.begin(), next->begin(),
                    std::mem_fn(&Affine::then));
-    const auto is_small = [&](const Affine& each) { return std::abs(each.shift) <= most_shift; };
-    if (!std::all_of(next->begin(), next->end(), is_small)) break;
+    const auto is_mild = [&](const Affine& each) {
+      return std::abs(each.shift) <= most_shift && std::abs(each.scale) >= kSmallestInputScale;
+    };
+    if (!std::all_of(next->begin(), next->end(), is_mild)) break;
     all = *next, x = link->x;
   }
   if (x == graph[id].inputs[0]) return;
