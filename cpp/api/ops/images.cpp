@@ -75,6 +75,7 @@ std::vector<float> coordinates_of(std::int64_t inputs, std::int64_t outputs, flo
                                   const ResizeOptions& options) {
   using Rule = ResizeOptions::Coordinates;
   using Rounding = ResizeOptions::Rounding;
+  constexpr float kTie = 1e-6f;  // This near to halfway counts as halfway.
   const float from = float(inputs), to = float(outputs);
   if (!(scale >= 0 && scale < INFINITY))
     refuse("resize", "a scale of ", scale, " must be positive and finite");
@@ -84,15 +85,16 @@ std::vector<float> coordinates_of(std::int64_t inputs, std::int64_t outputs, flo
     const Rule rule = options.coordinates;
     float& at = places[i] = (float(i) + 0.5f) / scale;
     if (rule != Rule::tf_half_pixel_for_nn) at -= 0.5f;
-    if (rule == Rule::half_pixel_symmetric) at += from / 2 * (1 - to / (scale * from));
+    if (rule == Rule::half_pixel_symmetric)
+      at = float(from / 2 * (1 - to / (scale * from)) + (double(i) + 0.5) / scale - 0.5);
     if (rule == Rule::asymmetric) at = float(i) / scale;
     if (rule == Rule::align_corners) at = outputs > 1 ? float(i) * (from - 1) / (to - 1) : 0;
     if (rule == Rule::pytorch_half_pixel && outputs == 1) at = 0;
     if (options.mode == Interpolation::linear) continue;
     const float below = std::floor(at), part = at - below;
-    at = below + (options.rounding == Rounding::round_prefer_floor ? part > 0.5f
+    at = below + (options.rounding == Rounding::round_prefer_floor ? part - 0.5f > kTie
                   : options.rounding == Rounding::round_prefer_ceil
-                      ? part >= 0.5f
+                      ? part - 0.5f >= -kTie
                       : options.rounding == Rounding::ceil && part > 0);
   }
   return places;
