@@ -30,8 +30,8 @@ _FOREIGN = [
     (rb"\x80[\x02-\x05]", f"a pickle, perhaps {_TORCH}"),
     (rb"\x89HDF", f"an HDF5 file, perhaps of a Keras model; {_EXPORT}"),
     (rb'....\0{4}\{\s*["}]', f"a safetensors file, which has weights but no graph; {_EXPORT}"),
-    (rb"....ORTM", "in onnxruntime's own .ort format; load the ONNX file that it was made from"),
-    (rb"....ET\d\d", f"an ExecuTorch program; {_EXPORT}"),
+    (rb"..\0\0ORTM", "in onnxruntime's own .ort format; load the ONNX file that it was made from"),
+    (rb"..\0\0ET\d\d", f"an ExecuTorch program; {_EXPORT}"),
     (rb"GGUF", f"a GGUF file; {_EXPORT}"),
     (rb"\x1f\x8b", "compressed with gzip; unpack it"),
     (rb"BZh\d|\xfd7zXZ|\x28\xb5\x2f\xfd|7z\xbc\xaf", "a compressed archive; unpack it"),
@@ -87,7 +87,8 @@ def check_onnx(file: BinaryIO) -> None:
             if file.tell() == size:
                 break
             number, wire_type = divmod(_varint(file), 8)
-            if not 0 < number < 100 or wire_type != (0 if number in (1, 5) else 2):
+            allowed = (0, 2) if number > 8 else (0,) if number in (1, 5) else (2,)
+            if not 0 < number < 100 or wire_type not in allowed:
                 raise _unknown()
             length = _varint(file)
             has_graph |= number == 7

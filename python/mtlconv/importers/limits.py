@@ -17,6 +17,9 @@ MOST_AXES = 6
 # For the constants that are worked out at load, and again for those of each set of input shapes.
 CONSTANT_BYTES = 2**28
 CONSTANT_BYTES_PER_FILE_BYTE = 32
+# For any one value that is computed from the inputs.
+VALUE_ELEMENTS = 2**29
+VALUE_ELEMENTS_PER_INPUT_ELEMENT = 1024
 
 
 class Budget:
@@ -49,6 +52,15 @@ def check_shape(shape: Sequence[int]) -> None:
         raise ValueError(f"a value of rank {len(shape)} is past the limit of {MOST_AXES} axes")
     if min(shape, default=0) < 0:
         raise ValueError(f"the shape {tuple(shape)} has a negative size")
+
+
+def check_growth(shape: Sequence[int], input_elements: int) -> None:
+    limit = VALUE_ELEMENTS + VALUE_ELEMENTS_PER_INPUT_ELEMENT * input_elements
+    if math.prod(shape) > limit:
+        raise ValueError(
+            f"a value of shape {tuple(shape)} is past the limit, which is {limit} elements for "
+            "inputs of this size"
+        )
 
 
 def reserve(shape: Sequence[int], itemsize: int = 4) -> None:

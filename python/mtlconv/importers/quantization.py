@@ -40,7 +40,7 @@ def decoded(data: bytes | Array, dtype: np.dtype[Any], shape: Sequence[int]) -> 
     """The elements in a file's bytes, with the 16-bit floats widened."""
     count = math.prod(shape)
     if len(data) != stored_bytes(dtype, count):
-        raise ValueError(f"it has {len(data)} bytes, which do not fill its shape {tuple(shape)}")
+        raise ValueError(f"it seems damaged: {len(data)} bytes do not fill shape {tuple(shape)}")
     if dtype.itemsize < 4 or dtype.metadata:
         reserve(shape)
     if is_four_bit(dtype):

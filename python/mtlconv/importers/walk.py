@@ -302,12 +302,15 @@ class Program:
     def run(self, tensors: Sequence[_core.Tensor], inputs: Sequence[Value]) -> list[Value]:
         """`inputs` are the tensors, with whatever the format's `Around` needs to know of them."""
         values = self._constants | dict(zip(self.inputs, inputs, strict=True))
+        input_elements = sum(x.size for x in tensors)
         prefix = "load" if self.is_fixed else "model"
         with limits.folding(self._file_bytes):
             for step in self.steps:
                 _core.label(tensors[0], step.name)
                 try:
-                    values |= step.call(values)
+                    values |= (made := step.call(values))
+                    for value in made.values():
+                        limits.check_growth(value.shape, input_elements)
                 except FAULTS as error:
                     place = f"{prefix}: at node '{printable(step.name)}' ({step.op})"
                     raise ValueError(f"{place}, {_reason(error)}") from None

@@ -86,10 +86,10 @@ def gemm(
     transB: Flag = 0,
     broadcast: Flag = 0,  # Before opset 7, whether C may be the smaller.
 ) -> Value:
-    if (a.ndim, b.ndim) != (2, 2):
-        raise ValueError(f"shapes {a.shape} and {b.shape} must be those of matrices")
-    a, b = (arrays.transpose_matrices(x) if flag else x for x, flag in ((a, transA), (b, transB)))
-    y = arrays.matmul(a, b)
+    if b.ndim != 2:
+        raise ValueError(f"B must be a matrix, but has shape {b.shape}")
+    a = arrays.transpose_matrices(a) if transA and a.ndim > 1 else a
+    y = arrays.matmul(a, arrays.transpose_matrices(b) if transB else b)
     y = y if alpha == 1 else arrays.multiply(y, alpha)
     if c is None or beta == 0:
         return y

@@ -75,6 +75,18 @@ def _subgraphs(node: Any) -> Iterator[Any]:
                 yield from _subgraphs(inner)
 
 
+def _captures(node: Any) -> list[Key]:
+    """The names that its subgraphs read, but do not make."""
+    read: list[Key] = []
+    made: set[Key] = set()
+    for graph in _subgraphs(node):
+        read += [name for inner in graph.node for name in inner.input]
+        read += [output.name for output in graph.output]
+        made.update(name for inner in graph.node for name in inner.output)
+        made.update(value.name for value in (*graph.input, *graph.initializer))
+    return [name for name in read if name not in made]
+
+
 class OnnxFile(File):
     shape_operator = "Shape"
 
@@ -107,12 +119,12 @@ class OnnxFile(File):
 
     def _node(self, source: Any) -> Node:
         inputs, outputs = ([name or None for name in x] for x in (source.input, source.output))
+        while outputs and outputs[-1] is None:
+            outputs.pop()
         name = _text(source.name or next(iter(source.output), ""))
         node = Node(_op(source), name, inputs, outputs, source)
         if node.op not in self.operators:
-            for graph in _subgraphs(source):
-                node.captures += [name for inner in graph.node for name in inner.input]
-                node.captures += [output.name for output in graph.output]
+            node.captures = _captures(source)
         return node
 
     @functools.cached_property

@@ -13,6 +13,7 @@ from ..parameters import Array, Axes, Flag, Floats, Operator, Value
 from .windows import on_nhwc
 
 _HALF = np.float32(0.5)
+_TIE = 1e-6  # This near to halfway counts as halfway.
 
 
 def _coordinates(rule: str, size: int, count: int, scale: float, roi: list[float]) -> Value:
@@ -27,9 +28,10 @@ def _coordinates(rule: str, size: int, count: int, scale: float, roi: list[float
         return start * (n - 1) + i * (end - start) * (n - 1) / (m - 1) if count > 1 else middle
     if rule == "pytorch_half_pixel" and count == 1:
         return i
+    if rule == "half_pixel_symmetric":  # This one's sum is in float64.
+        offset = n / 2 * (1 - m / (factor * n))
+        return (offset + (i.astype(float) + 0.5) / factor - 0.5).astype(np.float32)
     centres = (i + _HALF) / factor
-    if rule == "half_pixel_symmetric":
-        centres = n / 2 * (1 - m / (factor * n)) + centres
     return centres if rule == "tf_half_pixel_for_nn" else centres - _HALF
 
 
@@ -39,8 +41,8 @@ def _rounded(places: Array, rule: str) -> Array:
     is_above = {
         "floor": False,
         "ceil": part > 0,
-        "round_prefer_floor": part > 0.5,
-        "round_prefer_ceil": part >= 0.5,
+        "round_prefer_floor": part - _HALF > _TIE,
+        "round_prefer_ceil": part - _HALF >= -_TIE,
     }
     return np.asarray(below + is_above[rule])
 
@@ -71,11 +73,31 @@ def _counts(shape: list[int], scales: list[float]) -> list[int]:
     return [int(np.float32(s) * np.float32(n)) for s, n in zip(scales, shape, strict=True)]
 
 
+def _fitted(shape: list[int], sizes: list[int], policy: str) -> tuple[list[int], list[float]]:
+    """The result's sizes, and the scales."""
+    if len(sizes) != len(shape):
+        raise ValueError(f"the sizes {sizes} do not suit sizes of {shape}")
+    scales = np.array(sizes, np.float32) / np.array(shape, np.float32)
+    if policy != "stretch":
+        scales[:] = scales.min() if policy == "not_larger" else scales.max()
+        sizes = [int(size + 0.5) for size in scales * np.array(shape, np.float32)]
+    return sizes, scales.tolist()
+
+
+def _check_whole(shape: list[int], scales: list[float], sizes: list[int]) -> None:
+    for old, scale, new in zip(shape, scales, sizes, strict=True):
+        if new > 1 and not math.isclose(old * scale, new, rel_tol=1e-6):
+            raise ValueError(
+                f"ONNX and onnxruntime disagree on align_corners where a scale of {scale:g} takes "
+                f"{old} pixels to a fraction; export the model with sizes instead"
+            )
+
+
 def upsample(
     x: Value, /, scales: Floats, *, mode: Literal["nearest", "linear"] = "nearest"
 ) -> Value:
-    places = {}
-    for axis, count in enumerate(_counts(list(x.shape), scales)):
+    places, counts = {}, _counts(list(x.shape), scales)
+    for axis, count in enumerate(counts if tuple(counts) != x.shape else ()):
         at = _coordinates("asymmetric", x.shape[axis], count, scales[axis], [0, 1])
         places[axis] = np.ceil(at) if mode == "nearest" and scales[axis] < 1 else at
     return _sample(x, places, mode)
@@ -116,33 +138,21 @@ def resize(
     rule = coordinate_transformation_mode
     axes = arrays.axis_indices(axes or range(x.ndim), x.ndim)
     shape = [x.shape[axis] for axis in axes]
-    if scales:
-        sizes = _counts(shape, scales)
-        is_whole = all(
-            m == 1 or math.isclose(n * s, m, rel_tol=1e-6)
-            for n, s, m in zip(shape, scales, sizes, strict=True)
-        )
-        if rule == "align_corners" and opset >= 19 and not is_whole:
-            raise ValueError(
-                f"ONNX and onnxruntime disagree on align_corners where scales {scales} take "
-                f"sizes {shape} to fractions; export the model with sizes instead"
-            )
+    if sizes:
+        sizes, scales = _fitted(shape, sizes, keep_aspect_ratio_policy)
     else:
-        assert sizes
-        if len(sizes) != len(shape):
-            raise ValueError(f"the sizes {sizes} do not suit sizes of {shape}")
-        scales = [float(np.float32(m) / np.float32(n)) for m, n in zip(sizes, shape, strict=True)]
-        if keep_aspect_ratio_policy != "stretch":
-            scale = (min if keep_aspect_ratio_policy == "not_larger" else max)(scales)
-            scales = [scale] * len(shape)
-            sizes = [int(np.float32(scale) * np.float32(n) + 0.5) for n in shape]
+        scales = scales or []
+        sizes = _counts(shape, scales)
+        if rule == "align_corners" and opset >= 19:
+            _check_whole(shape, scales, sizes)
     is_crop = rule == "tf_crop_and_resize"
     if is_crop and roi and len(roi) != 2 * len(axes):
         raise ValueError(f"roi has {len(roi)} values for {len(axes)} axes")
     places = {}
     for i, axis in enumerate(axes):
         bounds = roi[i :: len(axes)] if is_crop and roi else [0.0, 1.0]
-        if scales[i] != 1 or bounds != [0, 1]:
+        # As in onnxruntime, a scale that changes no size changes nothing.
+        if (scales[i] != 1 and sizes != shape) or bounds != [0, 1]:
             places[axis] = _coordinates(rule, shape[i], sizes[i], scales[i], bounds)
     chosen = {axis: _rounded(at, nearest_mode) for axis, at in places.items()}
     y = _sample(x, chosen if mode == "nearest" else places, mode)

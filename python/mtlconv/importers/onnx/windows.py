@@ -48,11 +48,14 @@ class _Geometry:
         """Of the padding that is worked out for one axis."""
         return max(total if self.auto_pad == "SAME_UPPER" else total + 1, 0) // 2
 
-    def padding(self, x: Value) -> list[tuple[int, int]]:
+    def padding(self, x: Value, is_pool: bool = False) -> list[tuple[int, int]]:
         if not self.auto_pad.startswith("SAME"):
             return list(zip(self.starts, self.ends, strict=True))
         sides = zip(x.shape[2:], self.spans, self.strides, strict=True)
-        totals = [max(span - 1 - (size - 1) % stride, 0) for size, span, stride in sides]
+        totals = [span - 1 - (size - 1) % stride for size, span, stride in sides]
+        if is_pool and min(totals) < (-1 if self.auto_pad == "SAME_UPPER" else -2):
+            raise ValueError("runtimes disagree on SAME pools whose strides skip this many pixels")
+        totals = [max(total, 0) for total in totals]
         return [(self.first_part(total), total - self.first_part(total)) for total in totals]
 
     def raised(self, x: Value) -> Value:
@@ -114,7 +117,9 @@ def conv_transpose(
     starts = window.starts
     sizes = [whole[i] + extras[i] - starts[i] - window.ends[i] for i in (0, 1)]
     if output_shape or auto_pad.startswith("SAME"):
-        sizes = window.pair(output_shape[-window.rank :], 1) if output_shape else spread
+        # As in onnxruntime, SAME only crops, even where the kernel is shorter than the stride.
+        same = list(map(min, spread, sizes))
+        sizes = window.pair(output_shape[-window.rank :], 1) if output_shape else same
         starts = [window.first_part(whole[i] + extras[i] - sizes[i]) for i in (0, 1)]
     options = {"groups": group, "layout": "NCHW", **window.options}
     layer = images.transposed(w, bias, whole, starts, sizes, **options)
@@ -132,7 +137,7 @@ def on_nhwc(function: Operator, x: Value, *arguments: Any, **options: Any) -> Va
 def _pool(function: Operator, x: Value, window: _Geometry, **options: Any) -> Value:
     x = window.raised(x)
     images.reserve_windows(x, math.prod(window.kernel))
-    options |= {"padding": window.padding(x), **window.options}
+    options |= {"padding": window.padding(x, is_pool=True), **window.options}
     return window.lowered(on_nhwc(function, x, window.kernel, **options))
 
 

@@ -50,6 +50,8 @@ class TfliteFile(File):
             record = self._record(key)
             if record.dtype is None:
                 raise ValueError(f"load: input '{printable(record.name)}': {record.refusal()}")
+            if record.encoding and record.encoding.scale.size > 1:
+                raise ValueError(f"load: input '{printable(record.name)}' has more than one scale")
 
     @property
     def size(self) -> int:

@@ -30,22 +30,22 @@ _DIVIDES = {"DIV", "MEAN", "POW"}
 class _Type(NamedTuple):
     dtype: np.dtype[Any]
     encoding: Encoding | None
+    axis: int
 
 
 def _type_of(record: Record) -> _Type:
     if record.dtype is None:
         raise record.refusal()
-    if record.encoding and record.encoding.scale.size > 1:
-        raise ValueError("only constants may have a scale for each channel")
-    return _Type(record.dtype, record.encoding and record.encoding.spread((), 0))
+    return _Type(record.dtype, record.encoding, record.axis)
 
 
 def _finish(op: str, y: Value, result: _Type, bounds: tuple[float, float], clamps: bool) -> Value:
-    (dtype, encoding), (low, high) = result, bounds
+    dtype, (low, high) = result.dtype, bounds
+    encoding = result.encoding and result.encoding.spread(y.shape, result.axis)
     if encoding and not arrays.is_traced(y):
-        y = encoding.real(encoding.integers(y, dtype))
+        y = encoding.real(encoding.integers(y, dtype) if y.dtype.kind == "f" else y)
     elif encoding and clamps:  # One clamp for both, which a convolution can take in.
-        low, high = np.clip(encoding.bounds(dtype), low, high).tolist()
+        return arrays.clip(y, *(np.clip(bound, low, high) for bound in encoding.bounds(dtype)))
     elif not encoding and dtype.kind in "iu" and arrays.is_traced(y) and op not in _SELECTS:
         y = arrays.cast(arrays.whole_quotient(y) if op in _DIVIDES else y, dtype)
     return arrays.clip(y, None if low == -np.inf else low, None if high == np.inf else high)
@@ -53,10 +53,11 @@ def _finish(op: str, y: Value, result: _Type, bounds: tuple[float, float], clamp
 
 def _cast(source: _Type, result: _Type, function: Operator, inputs: list[Value]) -> list[Value]:
     """It works on the stored integers, whatever they stand for."""
-    y = function(
-        source.encoding.integers(inputs[0], source.dtype) if source.encoding else inputs[0]
-    )
-    return [result.encoding.real(y) if result.encoding else y]
+    (x,) = inputs
+    if source.encoding:
+        x = source.encoding.spread(x.shape, source.axis).integers(x, source.dtype)
+    y = function(x)
+    return [result.encoding.spread(y.shape, result.axis).real(y) if result.encoding else y]
 
 
 def around(op: str, activation: int, inputs: list[Record], outputs: list[Record]) -> Around:

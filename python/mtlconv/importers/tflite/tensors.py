@@ -59,9 +59,15 @@ class Record:
     def quantization(self) -> Any:
         return self.source.Quantization() if self.is_integer else None
 
+    @property
+    def axis(self) -> int:
+        """Of its scales. Converters have given a bias the axis of its weights."""
+        has_axis = self.encoding and self.encoding.scale.size > 1 and len(self.shape) != 1
+        return self.quantization.QuantizedDimension() if has_axis else 0
+
     @functools.cached_property
     def encoding(self) -> Encoding | None:
-        """With an axis, which is not yet spread."""
+        """Not yet spread along its axis."""
         scale = schema.vector(self.quantization.ScaleAsNumpy() if self.quantization else 0)
         if not scale.any():  # Converters leave that on plain integers.
             return None
@@ -104,11 +110,8 @@ class Tensors:
         values = self._stored(record)
         if record.quantization and record.quantization.DetailsType():
             return self._blockwise(record.quantization, values.shape).real(values)
-        if not record.encoding:
-            return values
-        # Converters have given a bias the axis of its weights.
-        axis = record.quantization.QuantizedDimension() if values.ndim > 1 else 0
-        return record.encoding.spread(values.shape, axis).real(values)
+        encoding = record.encoding
+        return encoding.spread(values.shape, record.axis).real(values) if encoding else values
 
     def _blockwise(self, quantization: Any, shape: tuple[int, ...]) -> Encoding:
         details = quantization.Details()
