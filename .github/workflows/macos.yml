@@ -46,6 +46,8 @@ jobs:
           if grep rejected info.txt; then exit 1; fi
       - name: Run every kernel
         run: python -m mtlconv check
+      - name: Fetch the models
+        run: python tests/models/fetch.py build/models
       - name: Run the tests
         run: python -m pytest tests
       - name: Run the Objective-C++ example

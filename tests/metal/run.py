@@ -18,7 +18,8 @@ from standin import BUILD, HERE, ROOT, configure_command
 # does a buffer that is recycled early. These are the tests of tests/python that run each way.
 UNPOOLED = ["kernels", "vectors", "hard", "vast", "array_ops"]
 POOLED = ["ops", "layers", "tensors", "arrays", "interface", "dlpack", "errors", "process"]
-POOLED += ["models", "passes"]
+POOLED += ["models", "passes", "real_models", "onnx_cases"]
+POOLED += ["onnx", "onnx_operators", "tflite", "tflite_operators"]
 
 
 def output_of(*command):

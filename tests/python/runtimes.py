@@ -10,7 +10,7 @@ from support import require
 
 
 def package(name):
-    """Those without a wheel for every platform are skipped there, as PyTorch is."""
+    """Imports what a test cannot do without."""
     require(importlib.util.find_spec(name.split(".")[0]), name)
     return importlib.import_module(name)
 
@@ -54,11 +54,22 @@ def as_tuple(results):
     return results if isinstance(results, tuple) else (results,)
 
 
-def assert_agree(results, wanted, tolerance):
+def normal(*shape):
+    """The same numbers for the same shape, whichever tests have run."""
+    return np.random.default_rng(shape).standard_normal(shape, np.float32)
+
+
+def assert_agree(results, wanted, tolerance, names=None):
     """Each within `tolerance` of its own largest value."""
-    for index, (y, right) in enumerate(zip(as_tuple(results), wanted, strict=True)):
+    faults = []
+    for name, y, right in zip(names or range(len(wanted)), as_tuple(results), wanted, strict=True):
         right = np.asarray(right, float)
+        allowed = tolerance * np.abs(right[np.isfinite(right)]).max(initial=0)
         if y.shape != right.shape:
-            pytest.fail(f"output {index} has shape {y.shape}, not {right.shape}")
-        largest = np.abs(right[np.isfinite(right)]).max(initial=0)
-        np.testing.assert_allclose(y, right, 0, tolerance * largest, err_msg=f"output {index}")
+            faults.append(f"output {name} has shape {y.shape}, not {right.shape}")
+        elif not np.allclose(y, right, 0, allowed):
+            faults.append(
+                f"output {name} is off by {np.abs(y - right).max():.3g}, over {allowed:.3g}"
+            )
+    if faults:
+        pytest.fail("\n".join(faults))

@@ -19,6 +19,8 @@ TRAPS = os.environ.get("MTLCONV_TRAPS")
 
 
 def path_of(name):
+    if "timm" in ENTRIES[name] and not (MODELS / name).exists():
+        pytest.importorskip("torch")
     require((MODELS / name).exists(), f"{name}, from `make models`")
     package(name.rpartition(".")[2])
     return MODELS / name
@@ -40,14 +42,14 @@ def input_for(entry):
     return np.random.default_rng(0).uniform(*entry["range"], entry["shape"]).astype(np.float32)
 
 
-def skip_if_slow(name, device):
-    if device in EMULATED and name not in SMALL:
+def skip_if_slow(device, is_small=False):
+    if device in EMULATED and not is_small:
         pytest.skip("too slow on an emulated GPU")
 
 
 @pytest.mark.parametrize("name", RUNNABLE)
 def test_a_model_gives_its_runtime_s_results(name, device):
-    skip_if_slow(name, device)
+    skip_if_slow(device, name in SMALL)
     path, entry = path_of(name), ENTRIES[name]
     x = input_for(entry)
     results = mtlconv.load(path, device=device)(x)
@@ -74,7 +76,7 @@ def test_a_refusal_counts_each_operator(name):
     ],
 )
 def test_float16_gives_the_same_class_or_mask(name, picture, device):
-    skip_if_slow(name, device)
+    skip_if_slow(device)
     path = path_of(name)
     x = pictured(ENTRIES[name], picture)
     wide, narrow = (mtlconv.load(path, device=device, dtype=t)(x) for t in ("float32", "float16"))
@@ -94,7 +96,7 @@ def test_float16_gives_the_same_class_or_mask(name, picture, device):
     ],
 )
 def test_free_sizes_survive_a_pickle(name, shapes, device):
-    skip_if_slow(name, device)
+    skip_if_slow(device)
     path = path_of(name)
     model = pickle.loads(pickle.dumps(mtlconv.load(path, device=device)))
     assert model.inputs == (("x", (None, 3, None, None)),)
