@@ -183,11 +183,12 @@ py::list profile(const Model& model, const py::tuple& shapes, py::handle device)
   return rows;
 }
 
-py::list compare(const Model& model, const py::tuple& given) {
+py::list compare(const Model& model, const py::tuple& given, bool every_kernel) {
   ModelInputs inputs(model, given);
   const std::vector<ArrayView> views = inputs.views();
   py::list rows;
-  for (const Comparison& row : without_gil([&] { return model.compare(views); })) {
+  for (const Comparison& row :
+       without_gil([&] { return model.compare(views, {}, every_kernel); })) {
     rows.append(py::make_tuple(to_name(row.layers), row.kernel, row.difference, row.largest,
                                row.agrees, row.overflows_float16));
   }

@@ -15,6 +15,7 @@ from ._layers import Depthwise
 from ._models import trace
 from ._op_cases import OP_CASES, OpCase, random_inputs
 from ._tensors import from_slices, to_slices
+from ._types import Array
 
 _CASES_SEARCHED = 1000
 
@@ -76,17 +77,25 @@ def _conversion_fault(device: str) -> str | None:
     return None
 
 
-def _op_fault(device: str) -> str | None:
-    """Each kernel meets its reference at its first use, and warns if it is dropped."""
-    product = OpCase("matmul", "batched", lambda x, y: x @ y.reshape(2, 6, 64, 7))
+def _op_trials() -> Iterator[tuple[OpCase, list[Array]]]:
+    product = OpCase("matmul", "batched", lambda x, y: x @ y.reshape(*y.shape[:2], 64, -1))
     for case, dtype in itertools.product([*OP_CASES, product], ("float32", "float16")):
-        inputs = random_inputs(case, (2, 6, 7) if case.channels < 100 else (1, 2, 3), dtype)
+        inputs = random_inputs(case, (2, 18, 20) if case.channels < 100 else (1, 2, 3), dtype)
+        if case.op in ("elementwise", "copy", "pool") or case.name.startswith("max"):
+            inputs[0].flat[::997], inputs[0].flat[500::997] = np.nan, -np.inf
+        yield case, inputs
+
+
+def _op_fault(device: str) -> str | None:
+    """Each kernel also meets its reference at its first use, and warns if it is dropped."""
+    for case, inputs in _op_trials():
+        model = trace(case.function, device=device, dtype=inputs[0].dtype)
         try:
             with warnings.catch_warnings():
                 warnings.simplefilter("error", RuntimeWarning)
-                rows = trace(case.function, device=device, dtype=dtype)._compare(inputs)
+                rows = model._compare(inputs, every_kernel=True)
         except (_core.DeviceError, MemoryError, RuntimeWarning) as error:
-            return f"{case.op}, {case.name}, {dtype}: {error}"
+            return f"{case.op}, {case.name}, {model.dtype}: {error}"
         for _, kernel, difference, _, agrees, _ in rows:
             if not agrees:
                 return f"{case.op}, {case.name}: {kernel} is off by {difference:.2g}"

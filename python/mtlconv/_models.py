@@ -151,9 +151,11 @@ class Model:
         ports = f"inputs={{{listed(self.inputs)}}}, outputs={{{listed(self.outputs)}}}"
         return f"Model({ports}, dtype={self.dtype}, device={self.device!r})"
 
-    def _compare(self, inputs: Sequence[object]) -> list[tuple[str, str, float, float, bool, bool]]:
+    def _compare(
+        self, inputs: Sequence[object], every_kernel: bool = False
+    ) -> list[tuple[str, str, float, float, bool, bool]]:
         """For each input and layer, the fields of the C++ interface's Comparison."""
-        return self._core.compare(tuple(inputs))
+        return self._core.compare(tuple(inputs), every_kernel)
 
     # A model never changes, so a copy shares it, and with it every size that it can take.
     def __copy__(self) -> Model:

@@ -4,11 +4,11 @@
 
 #include "copy/walk.h"
 
-// A tile is this many squares of 4 x 4, as a rectangle of any shape.
-#define TRANSPOSE_SHIFT 8
-#define TRANSPOSE_SQUARES (1 << TRANSPOSE_SHIFT)
+// A tile is 2^shift squares of 4 x 4, as a rectangle of any shape. Metal's validation may double a
+// kernel's threadgroup memory, so Apple's must stay within half of the limit.
+#define TRANSPOSE_SHIFT(is_apple) ((is_apple) ? 7u : 8u)
 // A spare slot after every 16 spreads a tile's columns over the banks.
-#define TRANSPOSE_PLANE (TRANSPOSE_SQUARES + TRANSPOSE_SQUARES / 16)
+#define TRANSPOSE_PLANE(shift) (17 << ((shift) - 4))
 
 struct TransposeSide {
   uint axis;     // The one that counts its tiles.

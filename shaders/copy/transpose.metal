@@ -3,6 +3,8 @@
 #include "copy/transpose.h"
 #include "vectors.h"
 
+#define TILE_SHIFT TRANSPOSE_SHIFT(ON_apple(true) ON_nvidia(false))
+
 // A square's four indices along one side of the tile. They are neighbours if one access takes them
 // all, and otherwise spread out, so that each access of a SIMD group is contiguous.
 struct Spread {
@@ -17,7 +19,7 @@ METAL_FUNC Spread spread_of(uint square, CONSTANT(TransposeSide) side) {
 }
 
 METAL_FUNC uint slot_of(uint square, uint column) {
-  return column * TRANSPOSE_PLANE + square + square / 16;
+  return column * TRANSPOSE_PLANE(TILE_SHIFT) + square + square / 16;
 }
 
 template <typename In, typename Out>
@@ -35,7 +37,7 @@ METAL_FUNC void transpose_tile(Source<In> x, Sink<Out> y, CONSTANT(TransposePara
   }
   await_inputs();
 
-  ROLLED for (uint square = at.tid; square < TRANSPOSE_SQUARES; square += at.threads) {
+  ROLLED for (uint square = at.tid; square < (1u << TILE_SHIFT); square += at.threads) {
     const uint down = square >> p.columns.shift, across = square - (down << p.columns.shift);
     const Spread row = spread_of(down, p.rows), column = spread_of(across, p.columns);
     uint offsets[4];
@@ -68,7 +70,7 @@ METAL_FUNC void transpose_tile(Source<In> x, Sink<Out> y, CONSTANT(TransposePara
   }
   threadgroup_barrier(mem_flags::mem_threadgroup);
 
-  ROLLED for (uint square = at.tid; square < TRANSPOSE_SQUARES; square += at.threads) {
+  ROLLED for (uint square = at.tid; square < (1u << TILE_SHIFT); square += at.threads) {
     const uint across = square >> p.rows.shift, down = square - (across << p.rows.shift);
     const Spread row = spread_of(down, p.rows), column = spread_of(across, p.columns);
     UNROLL for (uint j = 0; j < 4; ++j) {
@@ -88,5 +90,5 @@ METAL_FUNC void transpose_tile(Source<In> x, Sink<Out> y, CONSTANT(TransposePara
 
 #define INSTANTIATE(types, In, Out)                                                     \
   SHARED_KERNEL(transpose_##types, COPY_BUFFERS, In, Out, TransposeParams, ANY_THREADS, \
-                4 * TRANSPOSE_PLANE, transpose_tile)
+                4 * TRANSPOSE_PLANE(TILE_SHIFT), transpose_tile)
 COPY_TYPES(INSTANTIATE)

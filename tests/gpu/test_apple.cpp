@@ -30,6 +30,13 @@ void test_every_kernel_is_measured_and_fits_six_to_a_core(const gpu::GpuBackend&
   require(on_matrix_units > 0, "no matrix kernel is offered");
 }
 
+void test_every_kernel_has_room_for_validation(const gpu::GpuBackend& backend) {
+  for (const auto& kernel : backend.kernels) {
+    const int bytes = dynamic_cast<const gpu::Shader&>(*kernel).needs.slots * 16;
+    require(2 * bytes <= 32768, kernel->name, " takes over half of the threadgroup memory");
+  }
+}
+
 void test_the_classic_methods_are_offered(const gpu::GpuBackend& backend) {
   for (const char* name :
        {"depthwise_general", "depthwise_3x3_2x2", "depthwise_3x3_s2_2x1", "transposed_general",
@@ -73,6 +80,7 @@ int main() {
   using namespace mtlconv::test;
   const mtlconv::gpu::GpuBackend backend = metal_gpu(mtlconv::gpu::Architecture::apple);
   test_every_kernel_is_measured_and_fits_six_to_a_core(backend);
+  test_every_kernel_has_room_for_validation(backend);
   test_the_classic_methods_are_offered(backend);
   test_estimates_follow_the_measured_code(backend);
 }

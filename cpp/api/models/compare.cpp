@@ -1,6 +1,7 @@
 // Runs a model a layer at a time beside the CPU. Both get the device's own operands, so a
 // difference belongs to the layer that shows it.
 #include <cmath>
+#include <utility>
 
 #include "api/models/state.h"
 #include "api/ops/site.h"
@@ -14,17 +15,38 @@ using namespace detail;
 
 namespace {
 
-// Also says which kernel ran.
-Tensor run_alone(const Device& device, const Operation& op, const Node& node,
-                 const std::vector<Tensor>& inputs, std::string& kernel) {
+struct Outcome {
+  Tensor result;
+  std::string kernel;
+};
+
+// By the planner's choice and then, with `every_kernel`, by each other kernel that it could use.
+std::vector<Outcome> run_alone(const Device& device, const Operation& op, const Node& node,
+                               const std::vector<Tensor>& inputs, bool every_kernel = false) {
   Backend& backend = Access::backend(device);
-  const Program program = lower(op, [&](const Operation& part) {
-    return plan(backend, backend, part, "check", node.constants ? *node.constants : Constants());
-  });
-  Tensor result(op.output().shape, op.dtype, device);
-  encode_tensors(program, inputs, result);
-  kernel = program.steps().at(0).pipeline->name;
-  return result;
+  const Constants none;
+  std::vector<Outcome> outcomes;
+  std::set<std::pair<const Kernel*, bool>> tried;
+  for (bool has_more = true; std::exchange(has_more, false);) {
+    std::optional<Choice> last;
+    const Program program = lower(op, [&](const Operation& part) {
+      Choices choices = rank(backend, part);
+      const auto is_new = [&](const Choice& choice) {
+        return !tried.count({choice.kernel, choice.splits > 1});
+      };
+      std::stable_partition(choices.begin(), choices.end(), is_new);
+      last = first_usable(backend, backend, part, choices, "check");
+      has_more = every_kernel && is_new(*last);
+      return compile(backend, backend, part, *last,
+                     last->kernel->pack(*as_seen(part, *last),
+                                        node.constants ? *node.constants : none, *last, backend));
+    });
+    if (!tried.emplace(last->kernel, last->splits > 1).second) break;
+    outcomes.push_back({Tensor(op.output().shape, op.dtype, device),
+                        std::string(program.steps().at(0).pipeline->name)});
+    encode_tensors(program, inputs, outcomes.back().result);
+  }
+  return outcomes;
 }
 
 Comparison compared(const Tensor& result, const std::vector<float>& expected) {
@@ -48,7 +70,8 @@ Comparison compared(const Tensor& result, const std::vector<float>& expected) {
 }  // namespace
 
 std::vector<Comparison> Model::compare(const std::vector<ArrayView>& inputs,
-                                       const std::optional<Device>& device) const {
+                                       const std::optional<Device>& device,
+                                       bool every_kernel) const {
   const Device chosen = state_->device_or_default(device);
   const SharedGraph graph = state_->graph(shapes_of(inputs));
   const std::vector<Port> ports = this->inputs();
@@ -75,12 +98,14 @@ std::vector<Comparison> Model::compare(const std::vector<ArrayView>& inputs,
         copies.push_back(to_device(own.back(), DType::float32, cpu_device()));
         if (--readers[source] == 0) values[source].reset();
       }
-      std::string kernel;
-      const Tensor expected =
-          run_alone(cpu_device(), *retyped(*node.op, DType::float32), node, copies, kernel);
-      values.push_back(run_alone(chosen, *node.op, node, own, kernel));
-      rows.push_back(compared(*values[id], to_floats(on_host(expected).view())));
-      rows.back().layers = node.name, rows.back().kernel = kernel;
+      const Tensor exact =
+          run_alone(cpu_device(), *retyped(*node.op, DType::float32), node, copies)[0].result;
+      const std::vector<float> expected = to_floats(on_host(exact).view());
+      for (const auto& [result, kernel] : run_alone(chosen, *node.op, node, own, every_kernel)) {
+        if (values.size() == id) values.push_back(result);
+        rows.push_back(compared(result, expected));
+        rows.back().layers = node.name, rows.back().kernel = kernel;
+      }
       check_interrupt();
     }
   }

@@ -11,8 +11,9 @@ namespace {
 
 class TransposeTiles final : public CopyShader {
  public:
-  TransposeTiles(DType from, DType to)
-      : CopyShader("transpose", "transpose", from, to, {0, 4 * TRANSPOSE_PLANE}) {}
+  TransposeTiles(DType from, DType to, uint shift)
+      : CopyShader("transpose", "transpose", from, to, {0, 4 * TRANSPOSE_PLANE(shift)}),
+        shift_(shift) {}
 
  private:
   struct Tile {
@@ -33,8 +34,8 @@ class TransposeTiles final : public CopyShader {
       return 1 + 8. / (std::min(size, int64_t{aligned ? 4 : 1} << shift) * size_of(dtype));
     };
     Tile best = {};
-    for (uint shift = 0; shift <= TRANSPOSE_SHIFT; ++shift) {
-      const uint other = TRANSPOSE_SHIFT - shift;
+    for (uint shift = 0; shift <= shift_; ++shift) {
+      const uint other = shift_ - shift;
       const double threads = idle(down.size, shift) * idle(across.size, other);
       const double slowdown = std::max(1., 0.7 * threads) * penalty(down.size, shift, writes, to_) *
                               std::pow(penalty(across.size, other, reads, from_), 0.3);
@@ -67,7 +68,7 @@ class TransposeTiles final : public CopyShader {
       order[i] = {std::min(std::abs(axis.from), axis.to) * axis.size, i};
     }
     std::sort(order.begin(), order.end());
-    step.groups = 1, step.threads = std::min(step.pipeline->max_threads, TRANSPOSE_SQUARES);
+    step.groups = 1, step.threads = std::min(step.pipeline->max_threads, 1 << shift_);
     for (uint a = 0; a < p.rank; ++a) {
       const int i = order[a].second;
       int64_t side = 1;
@@ -80,10 +81,15 @@ class TransposeTiles final : public CopyShader {
     }
     step.params = bytes_of(p);
   }
+
+  uint shift_;
 };
 
 }  // namespace
 
-void add_transpose(GpuBackend& backend) { backend.add_for_type_pairs<TransposeTiles>(); }
+void add_transpose(GpuBackend& backend) {
+  backend.add_for_type_pairs<TransposeTiles>(
+      TRANSPOSE_SHIFT(backend.limits().platform == Platforms::apple));
+}
 
 }  // namespace mtlconv::gpu

@@ -101,9 +101,11 @@ class MTLCONV_API Model {
   /// Times each launch, on random inputs.
   std::vector<Launch> profile(const Shapes& shapes = {},
                               const std::optional<Device>& device = {}) const;
-  /// The inputs and then each layer, in the order in which they run.
+  /// The inputs and then each layer, in the order in which they run. With `every_kernel`, a layer
+  /// has a row for each kernel that could run it.
   std::vector<Comparison> compare(const std::vector<ArrayView>& inputs,
-                                  const std::optional<Device>& device = {}) const;
+                                  const std::optional<Device>& device = {},
+                                  bool every_kernel = false) const;
 
   /// Writes the graph for these shapes and its weights, for any device. A file at `path` is
   /// replaced only by a whole one. Throws std::system_error if that fails.
