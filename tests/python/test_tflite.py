@@ -46,6 +46,22 @@ def test_a_model_of_integers_gives_real_values(dtype, device):
     assert_agree(model((pixels - (low + 100.0)) * 0.02), model(pixels), 1e-6)
 
 
+def test_scales_that_litert_does_not_read():
+    g = Graph()
+    x = g.input((1, 4, 4, 4), "int8", scale=0.05, zero_point=3)
+    w = g.constant(steps(3, 1, 1, 4), scale=[0.01, 0.02, 0.03])
+    bias = g.constant(np.array([9000, -8000, 3000], "i4"), scale=0.0005)
+    outputs = [
+        g.CONV_2D(x, w, bias, out=g.tensor((), "int8", 0.3), **ONES),
+        g.RESHAPE(x, [-1], out=g.tensor((), "int8", 0.1, -20)),
+        g.AVERAGE_POOL_2D(
+            x, out=g.tensor((), "int8", 0.1, -20), filterHeight=2, filterWidth=2, **ONES
+        ),
+        g.RESIZE_BILINEAR(x, [5, 7], out=g.tensor((), "int8", 0.1, -20)),
+    ]
+    check(g, outputs, steps(1, 4, 4, 4), 0.02)
+
+
 def test_quantize_clamps_and_cast_sees_the_integers():
     g = Graph()
     x = g.input((50,))

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from .. import arrays
+from ..quantization import Encoding
 from ..walk import Around, results_of
 
 if TYPE_CHECKING:
     from ..parameters import Operator, Value
-    from ..quantization import Encoding
     from .tensors import Record
 
 # By ActivationFunctionType. Most of LiteRT's kernels skip the others, TANH and SIGN_BIT.
@@ -24,7 +24,10 @@ _SELECTS = {
     *("RESIZE_NEAREST_NEIGHBOR", "SPACE_TO_DEPTH", "SPLIT", "SPLIT_V", "SQUEEZE"),
     *("STRIDED_SLICE", "TILE", "TRANSPOSE", "UNPACK"),
 }
+# LiteRT runs these on the stored integers, and does not rescale them.
+_UNSCALED = _SELECTS - {"CONCATENATION"} | {"AVERAGE_POOL_2D", "RESIZE_BILINEAR"}
 _DIVIDES = {"DIV", "MEAN", "POW"}
+_FILTERS = {"CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED", "TRANSPOSE_CONV"}
 
 
 class _Type(NamedTuple):
@@ -60,6 +63,24 @@ def _cast(source: _Type, result: _Type, function: Operator, inputs: list[Value])
     return [result.encoding.spread(y.shape, result.axis).real(y) if result.encoding else y]
 
 
+def _assumed(op: str, stated: list[Encoding | None], result: _Type) -> dict[int, Encoding]:
+    """The encodings that LiteRT takes some inputs to have, whatever the file states."""
+    if op in _FILTERS and len(stated) > 2:
+        a, b, _ = stated[-3:]  # The data and the weights, and then the bias.
+        return {len(stated) - 1: Encoding(a.scale * b.scale, np.zeros(1))} if a and b else {}
+    own = result.encoding
+    is_shared = op in _UNSCALED and own and own.scale.size == 1
+    return dict.fromkeys(range(len(stated)), own) if own and is_shared else {}
+
+
+def _reread(x: Value, stated: Encoding | None, assumed: Encoding) -> Value:
+    """What the same integers stand for in another encoding."""
+    if not stated or stated.matches(assumed):
+        return x
+    ratio = np.where(stated.scale > 0, assumed.scale / stated.scale, 0).squeeze()
+    return arrays.add(arrays.multiply(x, ratio), assumed.real(stated.zero_point).squeeze())
+
+
 def around(op: str, activation: int, inputs: list[Record], outputs: list[Record]) -> Around:
     if activation not in _ACTIVATIONS:
         name = {4: "TANH", 5: "SIGN_BIT"}.get(activation, activation)
@@ -75,12 +96,16 @@ def around(op: str, activation: int, inputs: list[Record], outputs: list[Record]
         raise ValueError(
             "uint8 weights beside float data, which LiteRT takes as signed, are refused"
         )
+    stated = [record.encoding for record in inputs]
+    assumed = _assumed(op, stated, types[0])
     encodings = [
         record.encoding for record in (*inputs, *outputs) if op in _SELECTS and record.encoding
     ]
     clamps = len(encodings) <= len(outputs) or not all(map(encodings[0].matches, encodings))
 
     def call(function: Operator, arguments: list[Value]) -> list[Value]:
+        for index, encoding in assumed.items():
+            arguments[index] = _reread(arguments[index], stated[index], encoding)
         made = zip(results_of(function, arguments), types, strict=False)
         return [_finish(op, y, own, _ACTIVATIONS[activation], clamps) for y, own in made]
 
