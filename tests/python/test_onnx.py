@@ -131,6 +131,15 @@ def test_load_refuses_what_does_not_depend_on_the_sizes(message):
         mtlconv.load(g.bytes(REFUSALS[message](g, g.input([None] * 4))))
 
 
+@pytest.mark.parametrize(("auto_pad", "most"), [("SAME_UPPER", 3), ("SAME_LOWER", 4)])
+def test_same_padding_is_refused_where_strides_make_it_ambiguous(auto_pad, most):
+    g = Graph()
+    y = g.Conv(g.input((1, 4, 2, None)), W, auto_pad=auto_pad, strides=[1, 8])
+    model = check(g, [y], normal(1, 4, 2, 8 + most))
+    with pytest.raises(ValueError, match="runtimes disagree"):
+        model(normal(1, 4, 2, 9 + most))
+
+
 def test_a_newer_opset_is_refused():
     g = Graph(99)
     with pytest.raises(ValueError, match="opset 99"):

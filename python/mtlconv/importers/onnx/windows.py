@@ -53,8 +53,9 @@ class _Geometry:
             return list(zip(self.starts, self.ends, strict=True))
         sides = zip(x.shape[2:], self.spans, self.strides, strict=True)
         totals = [span - 1 - (size - 1) % stride for size, span, stride in sides]
-        if is_pool and min(totals) < (-1 if self.auto_pad == "SAME_UPPER" else -2):
-            raise ValueError("runtimes disagree on SAME pools whose strides skip this many pixels")
+        # Past this, onnxruntime centres the windows, where ONNX starts them at the first pixel.
+        if min(totals) < (-2 if self.auto_pad == "SAME_UPPER" else -3) + is_pool:
+            raise ValueError("runtimes disagree on SAME padding where strides skip so many pixels")
         totals = [max(total, 0) for total in totals]
         return [(self.first_part(total), total - self.first_part(total)) for total in totals]
 
