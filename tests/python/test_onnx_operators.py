@@ -141,7 +141,8 @@ def opset_10(g, x):
 def opset_11(g, x):
     nothing = np.zeros(0, "f4")
     rule = {"coordinate_transformation_mode": "tf_half_pixel_for_nn"}
-    return [g.Resize(x, nothing, nothing, [2, 4, 3, 11], **rule)]
+    yield g.Resize(x, nothing, nothing, [2, 4, 3, 11], **rule)
+    yield g.BatchNormalization(x, *normal(3, 4), np.exp(normal(4)), outputs=5)[0]
 
 
 def opset_18(g, x):

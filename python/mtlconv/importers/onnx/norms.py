@@ -41,17 +41,16 @@ def batch_normalization(
     training_mode: Flag = 0,
     spatial: Literal[1] = 1,
     is_test: Literal[1] = 1,
+    opset: int,
     outputs: int,
 ) -> list[Value]:
-    if outputs > 1 and not training_mode:
-        raise ValueError("its outputs for training are only supported with training_mode")
     # A variance may lie far outside float16's range, where its root does not.
     scale, b, mean, var = (
         _per_channel(each if arrays.is_traced(each) else arrays.cast(each, np.dtype(float)), x)
         for each in (scale, b, input_mean, input_var)
     )
     running = []
-    if training_mode:
+    if training_mode or (7 <= opset < 14 and outputs > 1):  # The outputs used to choose the mode.
         mean, var = _moments(x, [0, *range(2, x.ndim)])
         for old, new in (input_mean, mean), (input_var, var):
             step = arrays.multiply(new.reshape(-1), 1 - momentum)
