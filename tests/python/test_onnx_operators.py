@@ -19,6 +19,7 @@ END = 2**63 - 1
 def unary(g, x):
     names = "Abs Elu Erf Exp Gelu HardSigmoid HardSwish Identity LeakyRelu Mish Neg Relu Sigmoid"
     yield from (getattr(g, op)(x) for op in [*names.split(), "Softplus", "Tanh", "Dropout"])
+    yield from (g.Ceil(x), g.Floor(x), g.Floor(g.Ceil(x)))
     yield from (getattr(g, op)(g.Exp(x)) for op in ("Log", "Reciprocal", "Sqrt"))
     yield from (g.Elu(x, alpha=0.3), g.LeakyRelu(x, alpha=-2.0), g.Gelu(x, approximate="tanh"))
     yield from (g.HardSigmoid(x, alpha=0.7, beta=0.1), g.PRelu(x, normal(4, 1, 1) * 5))
@@ -101,6 +102,9 @@ def sizes(g, x):
     ones = g.onnx.numpy_helper.from_array(np.ones(1, "f4"))
     yield g.Concat(x, g.ConstantOfShape(shape, value=ones), g.ConstantOfShape(shape), axis=0)
     yield g.Reshape(x, g.Concat(g.Div(g.Shape(x, start=1, end=-2), 3), [-1], axis=0))
+    yield from (g.Cast(g.Mod(g.Neg(shape), 4, fmod=fmod), to=FLOAT) for fmod in (0, 1))
+    yield g.Div(x, g.Cast(g.ReduceProd(shape, keepdims=0), to=FLOAT))
+    yield from (g.ReduceProd(normal(2, 3), [-1]), g.ReduceProd(normal(2), noop_with_empty_axes=1))
     # Exact, where float64 would not be.
     yield g.Cast(g.Sub(g.Div(g.Sub(-(2**60), width), 2), -(2**59)), to=FLOAT)
     yield g.Mul(x, g.Resize(normal(1, 1, 2, 2), None, None, g.Max(g.Mul(shape, [0, 0, 1, 1]), 1)))

@@ -56,6 +56,11 @@ def _quotient(a: Value, b: Array) -> Value:
     return (a - np.fmod(a, b)) // b if np.result_type(a, b).kind in "iu" else a / b
 
 
+def _floor(x: Tensor) -> Value:
+    whole = ops.trunc(x)
+    return whole - ops.less(x, whole)
+
+
 def _power(a: Array, b: Array) -> Value:
     return np.power(a if np.all(b >= 0) else a.astype(np.float64), b).astype(a.dtype)
 
@@ -77,6 +82,7 @@ sqrt = _elementwise(ops.sqrt, np.sqrt)
 exp = _elementwise(ops.exp, np.exp)
 log = _elementwise(ops.log, np.log)
 tanh = _elementwise(ops.tanh, np.tanh)
+floor = _elementwise(_floor, np.floor)
 leaky_relu = _elementwise(ops.leaky_relu, lambda x, slope: np.where(x < 0, x * slope, x))
 
 
@@ -118,8 +124,7 @@ def cast(x: Value, dtype: np.dtype[Any]) -> Value:
     if dtype.itemsize > 2:
         return x
     turns = (x - int(np.iinfo(dtype).min)) / 256**dtype.itemsize
-    whole = ops.trunc(turns)
-    return x - (whole - ops.less(turns, whole)) * 256**dtype.itemsize
+    return x - floor(turns) * 256**dtype.itemsize
 
 
 def whole_quotient(x: Tensor) -> Tensor:

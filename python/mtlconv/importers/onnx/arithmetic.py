@@ -9,7 +9,8 @@ import numpy as np
 
 from ... import ops
 from .. import arrays
-from ..parameters import Axes, Flag, Operator, Value
+from ..limits import reserve
+from ..parameters import Axes, Constant, Flag, Operator, Value
 
 
 def _aligned(b: Value, axis: int, rank: int) -> Value:
@@ -112,6 +113,25 @@ def _reduction(kind: str, of_squares: bool = False) -> Operator:
     return operator
 
 
+# Exporters work out sizes with these two, and the graph has neither.
+def mod(a: Constant, b: Constant, /, *, fmod: Flag = 0) -> Value:
+    reserve(np.broadcast_shapes(a.shape, b.shape), a.itemsize)
+    return np.fmod(a, b) if fmod else np.mod(a, b)
+
+
+def reduce_prod(
+    data: Constant,
+    /,
+    axes: Axes | None = None,
+    *,
+    keepdims: Flag = 1,
+    noop_with_empty_axes: Flag = 0,
+) -> Value:
+    reserve([max(size, 1) for size in data.shape], data.itemsize)
+    over = axes or range(0 if noop_with_empty_axes else data.ndim)
+    return np.prod(data, tuple(over), data.dtype, keepdims=bool(keepdims))
+
+
 def _computed(function: Operator) -> Operator:
     return lambda x, /: arrays.computed(function, x)
 
@@ -119,6 +139,7 @@ def _computed(function: Operator) -> Operator:
 OPERATORS: dict[str, Operator] = {
     "Abs": arrays.unary(arrays.absolute),
     "Add": _binary(arrays.add),
+    "Ceil": lambda x, /: arrays.negative(arrays.floor(arrays.negative(x))),
     "Clip": clip,
     "Div": _binary(arrays.divide),
     "Dropout": dropout,
@@ -126,6 +147,7 @@ OPERATORS: dict[str, Operator] = {
     "Equal": _binary(arrays.equal),
     "Erf": _computed(ops.erf),
     "Exp": arrays.unary(arrays.exp),
+    "Floor": arrays.unary(arrays.floor),
     "Gelu": gelu,
     "Gemm": gemm,
     "Greater": _binary(arrays.greater),
@@ -139,6 +161,7 @@ OPERATORS: dict[str, Operator] = {
     "Mean": mean,
     "Min": _variadic(arrays.minimum),
     "Mish": _computed(lambda x: ops.tanh(ops.softplus(x)) * x),
+    "Mod": mod,
     "Mul": _binary(arrays.multiply),
     "Neg": arrays.unary(arrays.negative),
     "PRelu": prelu,
@@ -148,6 +171,7 @@ OPERATORS: dict[str, Operator] = {
     "ReduceMax": _reduction("max"),
     "ReduceMean": _reduction("mean"),
     "ReduceMin": _reduction("min"),
+    "ReduceProd": reduce_prod,
     "ReduceSum": _reduction("sum"),
     "ReduceSumSquare": _reduction("sum", of_squares=True),
     "Relu": lambda x, /: arrays.maximum(x, 0),
