@@ -128,13 +128,25 @@ struct Shrinker {
     return halve(op, op.*size, step,
                  [size](Op& other, std::int64_t value) { other.*size = value; });
   }
+  // A size that exactly fills a kernel's blocks must go on doing so. The block is one of its
+  // factors. Trying them all only pays for an op that is far too large.
+  template <typename Op, typename Resize>
+  bool halve_by_factors(Op& op, std::int64_t size, Resize resize) const {
+    if (op.work() <= 4 * enough) return false;
+    for (std::int64_t factor = 2; factor * factor <= size; ++factor) {
+      if (size % factor != 0) continue;
+      if (halve(op, size, factor, resize) || halve(op, size, size / factor, resize)) return true;
+    }
+    return false;
+  }
   // Each axis of the op's `shape`, keeping its remainder by 8 where that is possible.
   template <typename Op, typename Resize>
   bool halve_axes(Op& op, const Shape& shape, Resize resize) const {
     bool smaller = false;
     for (std::size_t axis = 0; axis < shape.size(); ++axis) {
       const auto set = [&](Op& other, std::int64_t size) { resize(other, axis, size); };
-      smaller |= halve(op, shape[axis], 8, set) || halve(op, shape[axis], 1, set);
+      smaller |= halve(op, shape[axis], 8, set) || halve(op, shape[axis], 1, set) ||
+                 halve_by_factors(op, shape[axis], set);
     }
     return smaller;
   }

@@ -54,10 +54,24 @@ void test_first_uses() {
   check_first_use("a shift", op);
 }
 
+// The kernel for short rows has blocks of 204 rows of 10, which these fill exactly.
+void test_samples_are_small() {
+  const auto op = grouped_op<Normalize>(Kind::softmax, DType::float32, {204 * 65521, 1, 1, 10});
+  for (const Device& device : test_devices()) {
+    Backend& backend = Access::backend(device);
+    if (backend.is_host) continue;
+    for (Choice choice : rank(backend, op)) {
+      const Index elements = element_count(sample_of(op, choice)->as<Normalize>().shape);
+      require(elements < 1000000, choice.kernel->name, " has a sample of ", elements, " elements");
+    }
+  }
+}
+
 }  // namespace
 
 int main() {
   test_first_uses();
+  test_samples_are_small();
   const auto draw = [](Random& random) {
     return with_larger_groups(draw_normalize(random), random);
   };
