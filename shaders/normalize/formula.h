@@ -8,8 +8,9 @@
 #define LOWEST_FLOAT -3.402823466e38f
 
 // exp(x) for x up to 0. The exact function is too long to have 16 copies, and the fast one promises
-// nothing for infinity or NaN.
-METAL_FUNC float power_of(float x) {
+// nothing for infinity or NaN. A platform on which it does overloads this.
+template <typename F>
+METAL_FUNC F power_of(F x) {
   return either(x > -87.0f, fast::exp2(x * 1.44269504f), either(x < 0.0f, 0.0f, x));
 }
 

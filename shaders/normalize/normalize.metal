@@ -9,8 +9,8 @@ template <int LAYOUT, bool SOFTMAX, int GROUPS, typename T>
 METAL_FUNC void read_origin(thread float (&origin)[GROUPS], Source<T> x, Member own,
                             CONSTANT(Teams) t) {
   UNROLL for (uint g = 0; g < GROUPS; ++g) {
-    const uint outer = own.outer + (LAYOUT == STACKED ? g * t.stack.value : 0);
-    const uint inner = own.inner + (LAYOUT == ACROSS ? g : 0);
+    const uint outer = own.outer + (FOURS(LAYOUT) == STACKED ? g * t.stack.value : 0);
+    const uint inner = own.inner + (FOURS(LAYOUT) == ACROSS ? g : 0);
     const uint first = (outer * t.rows * t.inner + inner) * t.width;
     origin[g] = SOFTMAX ? 0.0f : read(x, g < own.groups ? first : 0);
   }
@@ -19,9 +19,10 @@ METAL_FUNC void read_origin(thread float (&origin)[GROUPS], Source<T> x, Member 
 // Takes a turn's values into each group's largest, or its sum from the origin. Those that do not
 // exist become -infinity, or 0.
 template <int LAYOUT, bool SOFTMAX, int GROUPS>
-METAL_FUNC void find_center(thread float (&center)[GROUPS], thread float (&values)[16], Turn turn,
+METAL_FUNC void find_center(thread float (&center)[GROUPS],
+                            thread float (&values)[LAYOUT_VALUES(LAYOUT)], Turn turn,
                             thread const float (&origin)[GROUPS]) {
-  UNROLL for (uint i = 0; i < 16; ++i) {
+  UNROLL for (uint i = 0; i < LAYOUT_VALUES(LAYOUT); ++i) {
     const uint g = i % GROUPS;
     values[i] =
         either(has_value<LAYOUT>(turn, i), values[i] - origin[g], SOFTMAX ? -INFINITY : 0.0f);
@@ -30,31 +31,36 @@ METAL_FUNC void find_center(thread float (&center)[GROUPS], thread float (&value
 }
 
 template <int LAYOUT, bool SOFTMAX, int GROUPS>
-METAL_FUNC void find_spread(thread Moments<GROUPS>& m, thread float (&values)[16], Turn turn,
+METAL_FUNC void find_spread(thread Moments<GROUPS>& m,
+                            thread float (&values)[LAYOUT_VALUES(LAYOUT)], Turn turn,
                             CONSTANT(Formula) f) {
-  UNROLL for (uint i = 0; i < 16; ++i) {
+  UNROLL for (uint i = 0; i < LAYOUT_VALUES(LAYOUT); ++i) {
     const float center = either(SOFTMAX || has_value<LAYOUT>(turn, i), m.center[i % GROUPS], 0.0f);
     values[i] = add_to_spread<SOFTMAX>(m.spread[i % GROUPS], values[i] - center, f);
   }
 }
 
-template <int LAYOUT, bool SOFTMAX, int GROUPS, typename T>
-METAL_FUNC void store_results(thread float (&values)[16], thread const Finish<GROUPS>& finish,
-                              Source<T> scale, Source<T> shift, Sink<T> y, Turn turn,
-                              CONSTANT(NormalizeParams) p) {
-  UNROLL for (uint i = 0; i < 16; ++i) values[i] = finished(values[i], finish, i % GROUPS);
+template <int LAYOUT, bool SOFTMAX, int GROUPS, typename T, typename Handle>
+METAL_FUNC void store_results(thread float (&values)[LAYOUT_VALUES(LAYOUT)],
+                              thread const Finish<GROUPS>& finish, Source<T> scale, Source<T> shift,
+                              Handle y, Turn turn, CONSTANT(NormalizeParams) p) {
+  UNROLL for (uint i = 0; i < LAYOUT_VALUES(LAYOUT); ++i) {
+    values[i] = finished(values[i], finish, i % GROUPS);
+  }
   Turn channels = turn;
   channels.offset = turn.channel;
   channels.stride = p.teams.on_row != 0 ? turn.stride : 0;
   channels.apart = 0;  // STACKED groups share their channels.
-  float given[16];
-  if (!SOFTMAX && p.formula.has_scale != 0) {
-    load_turn<LAYOUT>(given, scale, channels);
-    UNROLL for (uint i = 0; i < 16; ++i) values[i] *= given[i];
-  }
-  if (!SOFTMAX && p.formula.has_shift != 0) {
-    load_turn<LAYOUT>(given, shift, channels);
-    UNROLL for (uint i = 0; i < 16; ++i) values[i] += given[i];
+  UNROLL for (uint first = 0; first < LAYOUT_VALUES(LAYOUT); first += 16) {
+    float given[16];
+    if (!SOFTMAX && p.formula.has_scale != 0) {
+      load_turn<LAYOUT>(given, scale, channels, first);
+      UNROLL for (uint i = 0; i < 16; ++i) values[first + i] *= given[i];
+    }
+    if (!SOFTMAX && p.formula.has_shift != 0) {
+      load_turn<LAYOUT>(given, shift, channels, first);
+      UNROLL for (uint i = 0; i < 16; ++i) values[first + i] += given[i];
+    }
   }
   store_turn<LAYOUT>(values, y, turn);
 }
@@ -65,7 +71,7 @@ METAL_FUNC void one_turn(Source<T> x, Source<T> scale, Source<T> shift, Sink<T> 
   constexpr int GROUPS = LAYOUT_GROUPS(LAYOUT);
   const Member own = member_at<LAYOUT>(at, p.teams);
   const Turn turn = turn_at<LAYOUT>(own, 0, p.teams);
-  float origin[GROUPS], values[16];
+  float origin[GROUPS], values[LAYOUT_VALUES(LAYOUT)];
   read_origin<LAYOUT, SOFTMAX>(origin, x, own, p.teams);
   load_turn<LAYOUT>(values, x, turn);
 
@@ -88,7 +94,7 @@ METAL_FUNC void long_groups(Source<T> x, Source<T> scale, Source<T> shift, Sink<
   const Member own = member_at<LAYOUT>(at, t);
   const uint first = own.split * t.turns, end = first + t.turns;
   const bool has_parts = p.parts_each != 0, leaves_part = t.splits.value > 1 && !has_parts;
-  float origin[GROUPS], values[16];
+  float origin[GROUPS], values[LAYOUT_VALUES(LAYOUT)];
   read_origin<LAYOUT, SOFTMAX>(origin, x, own, t);
 
   Moments<GROUPS> m = no_moments<SOFTMAX, GROUPS>();
@@ -97,7 +103,7 @@ METAL_FUNC void long_groups(Source<T> x, Source<T> scale, Source<T> shift, Sink<
     const Turn turn = turn_at<LAYOUT>(own, number, t);
     load_turn<LAYOUT>(values, x, turn);
     Moments<GROUPS> fresh = no_moments<SOFTMAX, GROUPS>();
-    fresh.count = float(turn.items * (LAYOUT == ALONG ? 4 : 1));
+    fresh.count = float(turn.items * (FOURS(LAYOUT) == ALONG ? 4 : 1));
     find_center<LAYOUT, SOFTMAX>(fresh.center, values, turn, origin);
     const float share = SOFTMAX ? 1.0f : 1.0f / max(fresh.count, 1.0f);
     UNROLL for (int g = 0; g < GROUPS; ++g) fresh.center[g] *= share;
@@ -112,16 +118,25 @@ METAL_FUNC void long_groups(Source<T> x, Source<T> scale, Source<T> shift, Sink<
   }
 
   const Finish<GROUPS> finish = finish_for<SOFTMAX>(m.spread, p.formula);
-  // Backwards, since the last turns are the likeliest to be in a cache.
+  // Backwards, since the last turns are the likeliest to be in a cache. A large tensor leaves that
+  // cache to what has yet to be read again.
   ROLLED for (uint number = end; number > first; --number) {
     const Turn turn = turn_at<LAYOUT>(own, number - 1, t);
-    load_turn<LAYOUT>(values, x, turn);
-    UNROLL for (uint i = 0; i < 16; ++i) {
+    if (LAYOUT >= DEEP) {
+      load_turn<LAYOUT>(values, streamed(x), turn);
+    } else {
+      load_turn<LAYOUT>(values, x, turn);
+    }
+    UNROLL for (uint i = 0; i < LAYOUT_VALUES(LAYOUT); ++i) {
       const float centered = values[i] - origin[i % GROUPS] - m.center[i % GROUPS];
       float unused = 0.0f;
       values[i] = add_to_spread<SOFTMAX>(unused, centered, p.formula);
     }
-    store_results<LAYOUT, SOFTMAX>(values, finish, scale, shift, y, turn, p);
+    if (LAYOUT >= DEEP) {
+      store_results<LAYOUT, SOFTMAX>(values, finish, scale, shift, streamed(y), turn, p);
+    } else {
+      store_results<LAYOUT, SOFTMAX>(values, finish, scale, shift, y, turn, p);
+    }
   }
 }
 
@@ -201,12 +216,14 @@ METAL_FUNC void short_rows(Source<T> x, Source<T> scale, Source<T> shift, Sink<T
 #define INSTANTIATE(name, Params, THREADS, SLOTS, ...)                                            \
   SHARED_KERNEL(name##_f32, NORMALIZE_BUFFERS, float, float, Params, THREADS, SLOTS, __VA_ARGS__) \
   SHARED_KERNEL(name##_f16, NORMALIZE_BUFFERS, half, half, Params, THREADS, SLOTS, __VA_ARGS__)
-#define IN_TEAMS(name, body, LAYOUT)                                                           \
-  INSTANTIATE(softmax_##name, NormalizeParams, TEAM_THREADS, TEAM_THREADS, body<LAYOUT, true>) \
-  INSTANTIATE(standardize_##name, NormalizeParams, TEAM_THREADS, TEAM_THREADS, body<LAYOUT, false>)
-#define ONE_TURN(name, LAYOUT) IN_TEAMS(name, one_turn, LAYOUT)
-#define LONG_GROUPS(name, LAYOUT) IN_TEAMS(long_##name, long_groups, LAYOUT)
+#define BOTH_KINDS(name, THREADS, body, LAYOUT)                                      \
+  INSTANTIATE(softmax_##name, NormalizeParams, THREADS, THREADS, body<LAYOUT, true>) \
+  INSTANTIATE(standardize_##name, NormalizeParams, THREADS, THREADS, body<LAYOUT, false>)
+#define ONE_TURN(name, LAYOUT) BOTH_KINDS(name, LAYOUT_THREADS(LAYOUT), one_turn, LAYOUT)
+#define LONG_GROUPS(name, LAYOUT) \
+  BOTH_KINDS(long_##name, LAYOUT_THREADS(LAYOUT), long_groups, LAYOUT)
 LAYOUTS(ONE_TURN)
 LONG_LAYOUTS(LONG_GROUPS)
 INSTANTIATE(softmax_short, ShortRowsParams, SHORT_THREADS, SHORT_SLOTS, short_rows<true>)
 INSTANTIATE(standardize_short, ShortRowsParams, SHORT_THREADS, SHORT_SLOTS, short_rows<false>)
+ON_nvidia(DEEP_LAYOUTS(ONE_TURN) DEEP_LAYOUTS(LONG_GROUPS))

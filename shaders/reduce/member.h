@@ -32,10 +32,11 @@ METAL_FUNC Member member_at(Position at, CONSTANT(Teams) t) {
   Member own;
   own.rank = in_box ? below.remainder * t.lanes.value + lane.remainder : team_size(t);
   own.slot = in_box ? below.quotient * team_size(t) * t.across.value + beside.remainder : 0;
-  own.outer = split.quotient * t.stack.value * (LAYOUT == STACKED ? 4 : 1) + below.quotient;
-  own.inner = (box.remainder * t.across.value + beside.remainder) * (LAYOUT == ACROSS ? 4 : 1);
-  own.groups =
-      LAYOUT == STACKED ? places_before<4>(own.outer, t.outer, t.stack) : LAYOUT_GROUPS(LAYOUT);
+  own.outer = split.quotient * t.stack.value * (FOURS(LAYOUT) == STACKED ? 4 : 1) + below.quotient;
+  own.inner =
+      (box.remainder * t.across.value + beside.remainder) * (FOURS(LAYOUT) == ACROSS ? 4 : 1);
+  own.groups = FOURS(LAYOUT) == STACKED ? places_before<4>(own.outer, t.outer, t.stack)
+                                        : LAYOUT_GROUPS(LAYOUT);
   if (!in_box || own.outer >= t.outer || own.inner >= t.inner) own.groups = 0;
   own.row = below.remainder;
   own.column = lane.remainder;
@@ -47,7 +48,7 @@ METAL_FUNC Member member_at(Position at, CONSTANT(Teams) t) {
 template <int LAYOUT>
 METAL_FUNC uint group_number(Member own, uint index, CONSTANT(Teams) t) {
   return own.outer * t.inner + own.inner +
-         index * (LAYOUT == STACKED ? t.stack.value * t.inner : 1);
+         index * (FOURS(LAYOUT) == STACKED ? t.stack.value * t.inner : 1);
 }
 
 // Where a turn's items are.
@@ -62,7 +63,7 @@ struct Turn {
 
 template <int LAYOUT>
 METAL_FUNC Turn turn_at(Member own, uint number, CONSTANT(Teams) t) {
-  constexpr uint ITEMS = LAYOUT_ITEMS(LAYOUT), SIZE = LAYOUT == ALONG ? 4 : 1;
+  constexpr uint ITEMS = LAYOUT_ITEMS(LAYOUT), SIZE = FOURS(LAYOUT) == ALONG ? 4 : 1;
   const Division place = divide(number, t.row_turns);
   const bool on_row = t.on_row != 0;
   const uint row = place.quotient * t.down.value * (on_row ? 1 : ITEMS) + own.row;
@@ -82,63 +83,74 @@ METAL_FUNC Turn turn_at(Member own, uint number, CONSTANT(Teams) t) {
 // How many values of a group the parts before `split` have.
 template <int LAYOUT>
 METAL_FUNC uint values_before(uint split, CONSTANT(Teams) t) {
-  constexpr uint ITEMS = LAYOUT_ITEMS(LAYOUT), SIZE = LAYOUT == ALONG ? 4 : 1;
+  constexpr uint ITEMS = LAYOUT_ITEMS(LAYOUT), SIZE = FOURS(LAYOUT) == ALONG ? 4 : 1;
   const Division place = divide(split * t.turns, t.row_turns);
   const uint rows = min(place.quotient * t.down.value * (t.on_row != 0 ? 1 : ITEMS), t.rows);
   const uint columns = place.remainder * t.lanes.value * ITEMS * SIZE;
   return rows * t.width + min(t.down.value, t.rows - rows) * columns;
 }
 
-// The `i`th of a turn's 16 values is in its group i % LAYOUT_GROUPS.
+// The `i`th of a turn's values is in its group i % LAYOUT_GROUPS.
 template <int LAYOUT>
 METAL_FUNC bool has_value(Turn turn, uint i) {
-  return (LAYOUT == SINGLE ? i : i / 4) < turn.items && (LAYOUT != STACKED || i % 4 < turn.groups);
+  return (FOURS(LAYOUT) == SINGLE ? i : i / 4) < turn.items &&
+         (FOURS(LAYOUT) != STACKED || i % 4 < turn.groups);
 }
 
 // From the turn's offset. A value that does not exist takes the place of one that does.
 template <int LAYOUT>
 METAL_FUNC uint value_offset(Turn turn, uint i) {
-  const uint item = min(LAYOUT == SINGLE ? i : i / 4, max(turn.items, 1u) - 1);
-  const uint group = LAYOUT == STACKED ? min(i % 4, max(turn.groups, 1u) - 1) : 0;
+  const uint item = min(FOURS(LAYOUT) == SINGLE ? i : i / 4, max(turn.items, 1u) - 1);
+  const uint group = FOURS(LAYOUT) == STACKED ? min(i % 4, max(turn.groups, 1u) - 1) : 0;
   return item * turn.stride + group * turn.apart;
 }
 
-template <int LAYOUT, typename V, int COUNT, typename T>
-METAL_FUNC void load_vectors(thread V (&vectors)[COUNT], Source<T> source, Turn turn) {
+// Marks memory that will not be needed again soon. A platform with cache hints overloads this.
+template <typename Handle>
+METAL_FUNC Handle streamed(Handle handle) {
+  return handle;
+}
+
+template <int LAYOUT, typename V, int COUNT, typename Handle>
+METAL_FUNC void load_vectors(thread V (&vectors)[COUNT], Handle source, Turn turn, uint first) {
   uint offsets[COUNT];
   bool wanted[COUNT];
   UNROLL for (uint i = 0; i < COUNT; ++i) {
-    offsets[i] = value_offset<LAYOUT>(turn, i * 16 / COUNT);
+    offsets[i] = value_offset<LAYOUT>(turn, first + i * uint(sizeof(V) / sizeof(float)));
     wanted[i] = true;
   }
   read_together(vectors, source, offsets, wanted);
 }
 
-// Loads 16 values. Those that do not exist are copies of others, or arbitrary in a turn with no
-// items: a thread cannot have as many loads under way if each has a condition.
-template <int LAYOUT, typename T>
-METAL_FUNC void load_turn(thread float (&values)[16], Source<T> source, Turn turn) {
-  const Source<T> first = advance(source, turn.items > 0 ? turn.offset : 0);
-  if (LAYOUT == ALONG || LAYOUT == ACROSS) {
-    float4 fours[4];
-    load_vectors<LAYOUT>(fours, first, turn);
-    UNROLL for (uint i = 0; i < 16; ++i) values[i] = fours[i / 4][i % 4];
+// Loads a turn's values from the `first` on. Those that do not exist are copies of others, or
+// arbitrary in a turn with no items: a thread cannot have as many loads under way if each has a
+// condition.
+template <int LAYOUT, int COUNT, typename Handle>
+METAL_FUNC void load_turn(thread float (&values)[COUNT], Handle source, Turn turn, uint first = 0) {
+  const Handle start = advance(source, turn.items > 0 ? turn.offset : 0);
+  if (FOURS(LAYOUT) == ALONG || FOURS(LAYOUT) == ACROSS) {
+    float4 fours[COUNT / 4];
+    load_vectors<LAYOUT>(fours, start, turn, first);
+    UNROLL for (uint i = 0; i < COUNT; ++i) values[i] = fours[i / 4][i % 4];
   } else {
-    load_vectors<LAYOUT>(values, first, turn);
+    load_vectors<LAYOUT>(values, start, turn, first);
   }
 }
 
-template <int LAYOUT, typename T>
-METAL_FUNC void store_turn(thread const float (&values)[16], Sink<T> sink, Turn turn) {
-  if (LAYOUT == ALONG || LAYOUT == ACROSS) {
-    UNROLL for (uint i = 0; i < 16; i += 4) {
-      const uint offset = turn.offset + value_offset<LAYOUT>(turn, i);
+template <int LAYOUT, typename Handle>
+METAL_FUNC void store_turn(thread const float (&values)[LAYOUT_VALUES(LAYOUT)], Handle sink,
+                           Turn turn) {
+  if (FOURS(LAYOUT) == ALONG || FOURS(LAYOUT) == ACROSS) {
+    UNROLL for (uint i = 0; i < LAYOUT_VALUES(LAYOUT); i += 4) {
+      const uint offset = turn.offset + i / 4 * turn.stride;
       const float4 four = float4(values[i], values[i + 1], values[i + 2], values[i + 3]);
       if (has_value<LAYOUT>(turn, i)) write4(sink, offset, four);
     }
   } else {
-    UNROLL for (uint i = 0; i < 16; ++i) {
-      const uint offset = turn.offset + value_offset<LAYOUT>(turn, i);
+    UNROLL for (uint i = 0; i < LAYOUT_VALUES(LAYOUT); ++i) {
+      const uint offset =
+          turn.offset +
+          (FOURS(LAYOUT) == SINGLE ? i * turn.stride : i / 4 * turn.stride + i % 4 * turn.apart);
       if (has_value<LAYOUT>(turn, i)) write(sink, offset, values[i]);
     }
   }
@@ -149,10 +161,15 @@ METAL_FUNC float either(bool condition, float then, float otherwise) {
   return condition ? then : otherwise;
 }
 
-// The sum, or the larger. Unlike max(), that passes a NaN on.
+// Unlike max(), this passes a NaN on. A platform with such an instruction overloads it.
+template <typename F>
+METAL_FUNC F larger_or_nan(F a, F b) {
+  return b > a || b != b ? b : a;
+}
+
 template <bool LARGEST>
 METAL_FUNC float joined(float a, float b) {
-  return !LARGEST ? a + b : b > a || b != b ? b : a;
+  return LARGEST ? larger_or_nan(a, b) : a + b;
 }
 
 template <bool LARGEST, int GROUPS>

@@ -102,3 +102,75 @@ METAL_FUNC void write4(Sink<half> sink, uint offset, float4 value) {
 METAL_FUNC float4 read_slot(Shared shared, uint slot) { return shared.slots[slot]; }
 
 METAL_FUNC void write_slot(Shared shared, uint slot, float4 value) { shared.slots[slot] = value; }
+
+// A Source or a Sink whose cache lines are the first to be evicted.
+template <typename T>
+struct Streamed {
+  T* data;
+};
+
+template <typename T>
+METAL_FUNC Streamed<const T> streamed(Source<T> source) {
+  return {source.data};
+}
+
+template <typename T>
+METAL_FUNC Streamed<T> streamed(Sink<T> sink) {
+  return {sink.data};
+}
+
+template <typename T>
+METAL_FUNC Streamed<const T> advance(Streamed<const T> source, uint offset) {
+  return streamed(advance(Source<T>{source.data}, offset));
+}
+
+template <typename T>
+METAL_FUNC void read_streamed(float& value, const T* data) {
+  value = float(__ldcs(data));
+}
+
+METAL_FUNC void read_streamed(float4& value, const float* data) {
+  const int4 bits = __ldcs(reinterpret_cast<const int4*>(data));
+  value = {__int_as_float(bits.x), __int_as_float(bits.y), __int_as_float(bits.z),
+           __int_as_float(bits.w)};
+}
+
+METAL_FUNC void read_streamed(float4& value, const half* data) {
+  const int2 bits = __ldcs(reinterpret_cast<const int2*>(data));
+  const float2 low = __half22float2(reinterpret_cast<const half2&>(bits.x));
+  const float2 high = __half22float2(reinterpret_cast<const half2&>(bits.y));
+  value = {low.x, low.y, high.x, high.y};
+}
+
+template <typename V, typename T, int COUNT>
+METAL_FUNC void read_together(V (&values)[COUNT], Streamed<const T> source,
+                              const uint (&offsets)[COUNT], const bool (&)[COUNT]) {
+  UNROLL for (int i = 0; i < COUNT; ++i) read_streamed(values[i], source.data + offsets[i]);
+}
+
+template <typename T>
+METAL_FUNC void write(Streamed<T> sink, uint offset, float value) {
+  __stcs(sink.data + offset, T(value));
+}
+
+METAL_FUNC void write4(Streamed<float> sink, uint offset, float4 value) {
+  __stcs(reinterpret_cast<int4*>(sink.data + offset),
+         int4{__float_as_int(value.x), __float_as_int(value.y), __float_as_int(value.z),
+              __float_as_int(value.w)});
+}
+
+METAL_FUNC void write4(Streamed<half> sink, uint offset, float4 value) {
+  const half2 low = __floats2half2_rn(value.x, value.y), high = __floats2half2_rn(value.z, value.w);
+  __stcs(reinterpret_cast<int2*>(sink.data + offset),
+         int2{reinterpret_cast<const int&>(low), reinterpret_cast<const int&>(high)});
+}
+
+// PTX defines this instruction for infinities and NaN.
+METAL_FUNC float power_of(float x) { return fast::exp2(x * 1.44269504f); }
+
+#if __CUDA_ARCH__ >= 800
+METAL_FUNC float larger_or_nan(float a, float b) {
+  asm("max.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+  return a;
+}
+#endif

@@ -73,8 +73,9 @@ class NormalizeInTeams final : public GroupedShader {
     if (allowed == Turns::one) return launch_seconds(grid, op.dtype, {1, 1, 5.5, 2, 0, 2});
     if (each > 0) return launch_seconds(grid, op.dtype, {turns, turns, 6, 2, each, 2});
     // The second reading comes from a cache as far as a thread's share is small.
-    const double bytes = turns * 16 * size_of(op.dtype);
-    return launch_seconds(grid, op.dtype, {2 * turns, turns, 6, 2, 0, 2 + bytes / (bytes + 180)});
+    const double bytes = turns * LAYOUT_VALUES(layout) * size_of(op.dtype);
+    const double missed = bytes / (bytes + (layout >= DEEP ? 620 : 180));
+    return launch_seconds(grid, op.dtype, {2 * turns, turns, 6, 2, 0, 2 + missed});
   }
 
   bool softmax_;
@@ -149,6 +150,8 @@ void add_normalize(GpuBackend& backend) {
   backend.add<NormalizeInTeams>(softmax, "long_" #name, LAYOUT, Turns::any);
     LAYOUTS(ADD_ONE_TURN)
     LONG_LAYOUTS(ADD_LONG)
+    DEEP_LAYOUTS(ADD_ONE_TURN)
+    DEEP_LAYOUTS(ADD_LONG)
     backend.add<NormalizeShortRows>(softmax);
   }
 }

@@ -10,12 +10,12 @@ constexpr int64_t kMostTurns = 1024;
 
 // The sizes of the four axes in a layout's own units.
 Grouped::Folded in_items(const Grouped::Folded& f, int layout) {
-  return {ceil_div<int64_t>(f.outer, layout == STACKED ? 4 : 1), f.rows,
-          f.inner / (layout == ACROSS ? 4 : 1), f.width / (layout == ALONG ? 4 : 1)};
+  return {ceil_div<int64_t>(f.outer, FOURS(layout) == STACKED ? 4 : 1), f.rows,
+          f.inner / (FOURS(layout) == ACROSS ? 4 : 1), f.width / (FOURS(layout) == ALONG ? 4 : 1)};
 }
 
 int access_bytes(int layout, DType dtype) {
-  return int(size_of(dtype)) * (layout == ALONG || layout == ACROSS ? 4 : 1);
+  return int(size_of(dtype)) * (FOURS(layout) == ALONG || FOURS(layout) == ACROSS ? 4 : 1);
 }
 
 // The size of the fewest equal pieces of `count` that have at most `most`.
@@ -72,10 +72,10 @@ TeamGrid team_grid(const Grouped::Folded& f, int layout, TeamBox box, int thread
 bool GroupedShader::can_run(const Operation& op) const {
   if (!op.is_dense() || op.largest() >= kElementLimit || !takes(op)) return false;
   const Grouped::Folded f = op.as<Grouped>().folded().value();
-  return layout == ALONG     ? f.width % 4 == 0
-         : layout == ACROSS  ? f.width == 1 && f.inner % 4 == 0
-         : layout == STACKED ? f.outer > 1
-                             : true;
+  return FOURS(layout) == ALONG     ? f.width % 4 == 0
+         : FOURS(layout) == ACROSS  ? f.width == 1 && f.inner % 4 == 0
+         : FOURS(layout) == STACKED ? f.outer > 1
+                                    : true;
 }
 
 bool GroupedShader::can_launch(const TeamGrid& grid) const {
@@ -92,6 +92,7 @@ TeamGrid GroupedShader::grid_for(const Grouped& op, int threads, int splits) con
   // A short row that is not whole cache lines stays in one piece.
   const int64_t row_bytes = f.inner * f.width * size_of(op.dtype);
   if (splits > 1) return with_runs_of(row_bytes < 512 && row_bytes % 128 != 0 ? 512 : 128);
+  if (layout >= DEEP && allowed == Turns::any) return with_runs_of(128);
   const TeamGrid narrow = with_runs_of(32);
   return narrow.teams.turns == 1 ? narrow : with_runs_of(64);
 }
@@ -101,8 +102,8 @@ void GroupedShader::offer(const Operation& op, Choices& choices) const {
   const auto& grouped = op.as<Grouped>();
   const int most_threads = backend->limits().max_threads;
   // The small ones are for pipelines that allow no more.
-  for (int threads = std::min(32, most_threads); threads <= std::min(TEAM_THREADS, most_threads);
-       threads *= 2) {
+  for (int threads = std::min(32, most_threads);
+       threads <= std::min(LAYOUT_THREADS(layout), most_threads); threads *= 2) {
     Choice split = {this, INFINITY};
     // A threadgroup takes all of a group's parts in one turn.
     for (int splits = 1; splits <= 16 * threads; splits *= 2) {
@@ -124,8 +125,8 @@ std::optional<Paths> GroupedShader::paths(const Operation& op, const Choice& cho
   if (!can_launch(grid)) return {};
   const Teams& t = grid.teams;
   const int64_t team = grid.team_size(), splits = t.splits.value;
-  const int64_t outers = t.stack.value * (layout == STACKED ? 4 : 1);
-  const int64_t room = team * t.turns * splits * 16 / LAYOUT_GROUPS(layout);
+  const int64_t outers = t.stack.value * (FOURS(layout) == STACKED ? 4 : 1);
+  const int64_t room = team * t.turns * splits * LAYOUT_VALUES(layout) / LAYOUT_GROUPS(layout);
   return Paths{t.on_row,
                t.turns > 1,
                room > int64_t{t.rows} * t.width,
@@ -134,7 +135,7 @@ std::optional<Paths> GroupedShader::paths(const Operation& op, const Choice& cho
                t.stack.value > 1,
                t.across.value > 1,
                tiling(t.outer, outers),
-               tiling(t.inner, t.across.value * (layout == ACROSS ? 4 : 1))};
+               tiling(t.inner, t.across.value * (FOURS(layout) == ACROSS ? 4 : 1))};
 }
 
 double GroupedShader::launch_seconds(const TeamGrid& grid, DType dtype,
@@ -142,7 +143,8 @@ double GroupedShader::launch_seconds(const TeamGrid& grid, DType dtype,
   const Teams& t = grid.teams;
   const auto [loads, stores, arithmetic, pools, waits, sweeps] = passes;
   const double memory_bytes = sweeps * t.outer * t.rows * t.inner * t.width * size_of(dtype);
-  const double bytes = access_bytes(layout, dtype), accesses = 16 * size_of(dtype) / bytes;
+  const double values = LAYOUT_VALUES(layout);
+  const double bytes = access_bytes(layout, dtype), accesses = values * size_of(dtype) / bytes;
   const double groups = LAYOUT_GROUPS(layout);
   // What neighbouring threads access without a gap. Where that is short they waste most of a cache
   // line, and if the rest is another threadgroup's, some of what memory sends.
@@ -152,7 +154,7 @@ double GroupedShader::launch_seconds(const TeamGrid& grid, DType dtype,
 
   // The constants here and in the passes are fitted to an H100.
   Work work;
-  work.instructions = 43 + (loads + stores) * (14 + 7.5 * accesses) + loads * 16 * arithmetic +
+  work.instructions = 43 + (loads + stores) * (14 + 7.5 * accesses) + loads * values * arithmetic +
                       rounds * (6.2 + 1.4 * groups);
   work.near_bytes = (loads + stores) * accesses * (4.1 + bytes * (1 + 16 / run)) + rounds * 18;
   work.far_bytes =
@@ -160,9 +162,17 @@ double GroupedShader::launch_seconds(const TeamGrid& grid, DType dtype,
   // A larger threadgroup keeps more threads waiting at each barrier.
   work.round_trips = 0.67 * loads + 1.4 * waits + rounds * (0.33 + grid.threads / 1100.0);
   work.registers = stores > 0 ? 56 : 40;
-  const Grid launch = {double(grid.groups), int(grid.threads), TEAM_THREADS * 16,
+  double handicap = 0;
+  if (layout >= DEEP) {  // Fitted to an H200.
+    work.registers = 64;
+    work.near_bytes += stores * accesses * bytes * 290 / run;
+    work.round_trips += rounds * grid.threads / 555;
+    // Small tensors gain nothing, and their outputs should stay in the cache.
+    handicap = 2 * backend->machine.launch_seconds;
+  }
+  const Grid launch = {double(grid.groups), int(grid.threads), needs.slots * 16,
                        memory_bytes * (is_strip ? 1 + 14 / run : 1), dtype};
-  return estimate_seconds(backend->machine, launch, work);
+  return estimate_seconds(backend->machine, launch, work) + handicap;
 }
 
 }  // namespace mtlconv::gpu

@@ -31,7 +31,9 @@ class GroupedShader : public Shader {
  public:
   GroupedShader(const std::type_info& op_type, const char* stem, std::string kernel_name, int fours,
                 Turns turns)
-      : Shader(op_type, stem, std::move(kernel_name), {0, TEAM_THREADS}),
+      : Shader(
+            op_type, stem, std::move(kernel_name),
+            {0, LAYOUT_THREADS(fours), false, fours >= DEEP ? Platforms::nvidia : Platforms::all}),
         layout(fours),
         allowed(turns) {}
 

@@ -13,7 +13,7 @@ class ReduceShader final : public GroupedShader {
  public:
   ReduceShader(const char* kernel_name, int fours)
       : GroupedShader(typeid(Reduce), "reduce", kernel_name, fours,
-                      fours == STACKED ? Turns::one : Turns::any) {}
+                      fours == STACKED || fours >= DEEP ? Turns::one : Turns::any) {}
 
   Program program(const Operation& op, const Choice& choice,
                   const std::shared_ptr<const Packed>&) const override {
@@ -53,6 +53,11 @@ class ReduceShader final : public GroupedShader {
   }
 
  private:
+  // In float32 the others already reach the memory's limit.
+  bool takes(const Operation& op) const override {
+    return layout < DEEP || op.dtype == DType::float16;
+  }
+
   double seconds(const Grouped& op, const TeamGrid& grid) const override {
     return first_seconds(op, grid) + (grid.teams.splits.value > 1 ? parts_seconds(grid) : 0);
   }
@@ -73,6 +78,7 @@ class ReduceShader final : public GroupedShader {
 void add_reduce(GpuBackend& backend) {
 #define ADD_REDUCE(name, LAYOUT) backend.add<ReduceShader>("reduce_" #name, LAYOUT);
   LAYOUTS(ADD_REDUCE)
+  DEEP_LAYOUTS(ADD_REDUCE)
 }
 
 }  // namespace mtlconv::gpu
