@@ -18,11 +18,14 @@ struct ResizeParams {
   Divisor out_height;
 };
 
-// Whether it is linear, whether a thread's 4 elements are always of one pixel, and its lines.
-#define RESIZE_VARIANTS(X)                        \
-  X(resize_nearest, false, true, 4)               \
-  X(resize_nearest_single, false, false, 4)       \
-  X(resize_linear_2, true, true, 2)               \
-  X(resize_linear_8, true, true, 8)               \
-  X(resize_linear_single_2, true, false, 2)       \
-  X(resize_linear_single_16, true, false, 16)
+// Whether it is linear, whether a thread's 4 elements are always of one pixel, its lines, and the
+// rows of the input that it loads together.
+#define RESIZE_VARIANTS(X)                       \
+  X(resize_nearest, false, true, 4, 4)           \
+  X(resize_nearest_single, false, false, 4, 4)   \
+  X(resize_linear_1, true, true, 1, 2)           \
+  X(resize_linear_2, true, true, 2, 3)           \
+  X(resize_linear_8, true, true, 8, 6)           \
+  X(resize_linear_single_1, true, false, 1, 2)   \
+  X(resize_linear_single_2, true, false, 2, 3)   \
+  X(resize_linear_single_16, true, false, 16, 4)
