@@ -201,7 +201,9 @@ void Elementwise::tame() {
   std::vector<Chain> terms = {{{O::greater, k, -0.25f}, {O::subtract, x}, {O::subtract, k, 1},
                                {O::maximum, k, -0.5f}, {O::minimum, k, 0.125f},
                                {O::leaky_relu, k, 0.5f}, {O::abs}, {O::divide, k, 0.25f},
-                               {O::add, k, 1}, {O::divide_into, k, 2}}};
+                               {O::add, k, 1}, {O::divide_into, k, 2},
+                               {O::multiply, x}, {O::maximum, k, -0.5f}, {O::subtract, x},
+                               {O::minimum, k, 0.25f}}};
   // clang-format on
   for (const Chain& group : tame_functions()) {
     if (shares_a_function(steps, group)) terms.push_back(group);

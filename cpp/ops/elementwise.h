@@ -23,7 +23,7 @@ Opcode mirrored(Opcode code);
 struct Elementwise final : Operation {
   // A caller's chain may be ill conditioned, so shrink() puts a tame one of up to so many steps in
   // its place. That reads every operand, and has every opcode that the caller's has.
-  static constexpr std::size_t kMostSampleSteps = 64;
+  static constexpr std::size_t kMostSampleSteps = 68;
 
   Shape shape = {1};
   std::vector<Shape> operands;     // Of the same rank, with 1 on the axes along which they repeat.

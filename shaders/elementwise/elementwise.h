@@ -6,15 +6,11 @@
 #define ELEMENTWISE_BUFFERS(READ, WRITE, In, Out) \
   READ(0, In, x0) READ(1, In, x1) READ(2, In, x2) READ(3, In, x3) WRITE(4, Out, y)
 
-// So many neighbouring threads take neighbouring fours, and then the next so many. As a multiple
-// of 3, it has each of a thread's fours start at the same channel of an RGB image.
-#define CHAIN_LANES 96
 // The first-use check has a longer chain than any op.
-#define CHAIN_STEPS 64
+#define CHAIN_STEPS 68
 
-// How an operand gives the values for 4 neighbouring results. A `periodic` one gives them singly,
-// but the same for all of a thread's fours.
-enum class ChainRead { together, repeated, singly, periodic };
+// How an operand gives the values for 4 neighbouring results.
+enum class ChainRead { together, repeated, singly };
 
 struct ChainTerm {
   Divisor period;
@@ -30,24 +26,34 @@ struct ChainOperand {
   ChainTerm terms[5];
 };
 
+// Where a step's b comes from. The first three give the same 4 values to each of a thread's fours.
+// `bounds` is the number of a maximum that may be joined with the next step, a minimum with one.
+enum class ChainSource { periodic, periodic_singly, number, bounds, none, operand, saved };
+
 struct ChainStep {
-  uint action;  // Its Opcode, plus 256 times its source.
+  uint action;  // A byte each, from the lowest: its Opcode, its ChainSource and its operand.
   float number;
 };
-#define FROM_NOWHERE 6  // The source of a step that reads no b.
 
 struct ElementwiseParams {
   uint first_group;
   uint count;
-  int width;  // The variant's results a thread.
+  Divisor
+      lanes;  // So many neighbouring threads take neighbouring fours, and then the next so many.
+  uint whole_threads;  // Those before it have no result past `count`.
+  uint leading;        // The first step's operand if that is whole, or else FROM_NUMBER.
+  int width;           // The variant's results a thread.
   uint step_count;
   ChainOperand operands[4];
-  ChainStep steps[CHAIN_STEPS];
+  ChainStep steps[CHAIN_STEPS + 1];  // A save follows the last.
 };
 
-// Its types, results a thread, and whether it is lean, lacking the rarer of the long functions.
+// `common` lacks the rarer of the long functions, and `quick` has those of quick.h.
+enum class ChainFunctions { all, common, quick };
+
+// Its types, results a thread, and functions.
 #define ELEMENTWISE_VARIANTS(X)                       \
-  X(elementwise_4, apple, BOTH_TYPES, 4, false)       \
-  X(elementwise_lean_8, apple, BOTH_TYPES, 8, true)   \
-  X(elementwise_8, nvidia, BOTH_TYPES, 8, false)      \
-  X(elementwise_lean_16, nvidia, HALF_ONLY, 16, true)
+  X(elementwise_4, apple, BOTH_TYPES, 4, all)         \
+  X(elementwise_lean_8, apple, BOTH_TYPES, 8, common) \
+  X(elementwise_8, nvidia, BOTH_TYPES, 8, all)        \
+  X(elementwise_quick_16, nvidia, HALF_ONLY, 16, quick)

@@ -5,9 +5,12 @@
 #include "elementwise/elementwise.h"
 #include "elementwise/functions.h"
 #include "elementwise/instruction.h"
+#include "elementwise/quick.h"
 
 // From a thread's first result to its i-th.
-METAL_FUNC uint spread(int i) { return uint(i / 4 * 4 * CHAIN_LANES + (i & 3)); }
+METAL_FUNC uint spread(CONSTANT(ElementwiseParams) p, int i) {
+  return uint(i / 4 * 4) * p.lanes.value + uint(i & 3);
+}
 
 template <typename T>
 METAL_FUNC Source<T> chosen(uint index, Source<T> x0, Source<T> x1, Source<T> x2, Source<T> x3) {
@@ -20,38 +23,35 @@ METAL_FUNC Source<T> chosen(uint index, Source<T> x0, Source<T> x1, Source<T> x2
 
 // The operand's offset for every EVERY-th result.
 template <int EVERY, int COUNT>
-METAL_FUNC void locate(thread uint (&offsets)[COUNT], CONSTANT(ChainOperand) operand, uint first) {
-  UNROLL for (int i = 0; i < COUNT; ++i) offsets[i] = (first + spread(i * EVERY)) * operand.stride;
+METAL_FUNC void locate(thread uint (&offsets)[COUNT], CONSTANT(ElementwiseParams) p,
+                       CONSTANT(ChainOperand) operand, uint first) {
+  UNROLL for (int i = 0; i < COUNT; ++i) offsets[i] =
+      (first + spread(p, i * EVERY)) * operand.stride;
   ROLLED for (uint k = 0; k < operand.term_count; ++k) {
     CONSTANT(ChainTerm) term = operand.terms[k];
     UNROLL for (int i = 0; i < COUNT; ++i) {
-      offsets[i] += divide(first + spread(i * EVERY), term.period).quotient * term.factor;
+      offsets[i] += divide(first + spread(p, i * EVERY), term.period).quotient * term.factor;
     }
   }
 }
 
 // `is_short` says that some results may be past `count`.
 template <typename T, int N>
-METAL_FUNC void load_operand(thread float (&b)[N], Source<T> x, CONSTANT(ChainOperand) operand,
-                             uint first, uint count, bool is_short) {
+METAL_FUNC void load_operand(thread float (&b)[N], Source<T> x, CONSTANT(ElementwiseParams) p,
+                             CONSTANT(ChainOperand) operand, uint first, bool is_short) {
   first += operand.zero;
-  if (ChainRead(operand.how) == ChainRead::periodic) {
-    uint offsets[4];
-    locate<1>(offsets, operand, first);
-    UNROLL for (int i = 0; i < N; ++i) b[i] = read(x, offsets[i & 3]);
-    return;
-  }
   if (is_short || ChainRead(operand.how) == ChainRead::singly) {
     uint offsets[N];
-    locate<1>(offsets, operand, first);
+    locate<1>(offsets, p, operand, first);
     if (is_short) {
-      UNROLL for (int i = 0; i < N; ++i) offsets[i] = first + spread(i) < count ? offsets[i] : 0u;
+      UNROLL for (int i = 0; i < N; ++i) offsets[i] =
+          first + spread(p, i) < p.count ? offsets[i] : 0u;
     }
     UNROLL for (int i = 0; i < N; ++i) b[i] = read(x, offsets[i]);
     return;
   }
   uint offsets[N / 4];
-  locate<4>(offsets, operand, first);
+  locate<4>(offsets, p, operand, first);
   if (ChainRead(operand.how) == ChainRead::repeated) {
     UNROLL for (int i = 0; i < N; ++i) b[i] = read(x, offsets[i / 4]);
     return;
@@ -62,11 +62,27 @@ METAL_FUNC void load_operand(thread float (&b)[N], Source<T> x, CONSTANT(ChainOp
   }
 }
 
+// The four at `first` of an operand that repeats with one period.
+template <typename T>
+METAL_FUNC float4 read_periodic(Source<T> x, CONSTANT(Divisor) period, uint first, bool singly) {
+  uint offset = divide(first, period).remainder;
+  if (!singly) return read4(x, offset);
+  float values[4];
+  UNROLL for (int i = 0; i < 4; ++i) {
+    values[i] = read(x, offset);
+    offset = offset + 1 < period.value ? offset + 1 : 0u;
+  }
+  return float4(values[0], values[1], values[2], values[3]);
+}
+
+// NVIDIA's compiler makes a plain copy before the branch that needs it, and so at every step.
+METAL_FUNC float copied(float value) { return SAVES_CODE ? value : max_or_nan(value, value); }
+
 template <Opcode CODE>
 METAL_FUNC float evaluate(float a, float b) {
   // clang-format off
   switch (CODE) {
-    case Opcode::load: return b;
+    case Opcode::load: return copied(b);
     case Opcode::add: return a + b;
     case Opcode::subtract: return a - b;
     case Opcode::subtract_from: return b - a;
@@ -95,8 +111,12 @@ METAL_FUNC float evaluate(float a, float b) {
 
 // WIDTH values a turn, so that a long function is not inlined N times. The arrays rotate, since a
 // run-time index would go through memory. `width` is N, but unknown to Mesa, which would unroll.
-template <Opcode CODE, int WIDTH, int N>
+template <Opcode CODE, ChainFunctions SET, int WIDTH, int N>
 METAL_FUNC void apply(thread float (&a)[N], thread float (&b)[N], int width) {
+  if (SET == ChainFunctions::quick && has_quick_form(CODE)) {
+    UNROLL for (int i = 0; i < N; ++i) a[i] = quickly<CODE>(a[i], b[i]);
+    return;
+  }
   ROLLED for (int done = 0; done < (WIDTH == N ? N : width); done += WIDTH) {
     float next_a[N], next_b[N];
     UNROLL for (int i = 0; i < N; ++i) {
@@ -110,36 +130,33 @@ METAL_FUNC void apply(thread float (&a)[N], thread float (&b)[N], int width) {
 
 #define CASE(name, WIDTH) \
   case Opcode::name:      \
-    return apply<Opcode::name, WIDTH>(a, b, width);
+    return apply<Opcode::name, SET, WIDTH>(a, b, width);
 
-// The steps that a lean variant lacks.
-template <int N>
-METAL_FUNC void run_rare_step(Opcode code, thread float (&a)[N], thread float (&b)[N], int width) {
-  constexpr int RARE = SAVES_CODE ? 1 : 4;
+// The values a turn of a long function, and of one that a lean variant lacks.
+#define LONG (!SAVES_CODE ? N : SET == ChainFunctions::common ? 2 : 1)
+#define RARE (SAVES_CODE ? 1 : 4)
+
+template <ChainFunctions SET, int N>
+METAL_FUNC void run_unary_step(Opcode code, thread float (&a)[N], int width) {
+  float b[N] = {};
   // clang-format off
   switch (code) {
-    CASE(elu, RARE) CASE(sqrt, RARE) CASE(log, RARE) CASE(erf, RARE) CASE(softplus, RARE)
-    default: break;
+    CASE(abs, N) CASE(trunc, N) CASE(exp, LONG) CASE(sigmoid, LONG) CASE(tanh, LONG)
+    CASE(silu, LONG) CASE(hardswish, N) CASE(gelu, LONG)
+    default: if (SET == ChainFunctions::common) return;
+  }
+  switch (code) {
+    CASE(sqrt, RARE) CASE(log, RARE) CASE(erf, RARE) CASE(softplus, RARE)
+    default: return;
   }
   // clang-format on
-  if (code == Opcode::pow_of) {
-    UNROLL for (int i = 0; i < N; ++i) {
-      const float exponent = a[i];
-      a[i] = b[i], b[i] = exponent;
-    }
-  }
-  apply<Opcode::pow, 1>(a, b, width);
 }
 
-template <bool LEAN, int N>
-METAL_FUNC void run_step(Opcode code, thread float (&a)[N], thread float (&b)[N],
-                         thread float (&saved)[N], int width) {
-  constexpr int LONG = !SAVES_CODE ? N : LEAN ? 2 : 1;
+template <ChainFunctions SET, int N>
+METAL_FUNC void run_binary_step(Opcode code, thread float (&a)[N], thread float (&b)[N],
+                                thread const float (&saved)[N], int width) {
   // clang-format off
   switch (code) {
-    case Opcode::save:
-      UNROLL for (int i = 0; i < N; ++i) saved[i] = a[i];
-      return;
     case Opcode::select:
       UNROLL for (int i = 0; i < N; ++i) {
         const float kept = a[i], other = b[i];
@@ -148,57 +165,110 @@ METAL_FUNC void run_step(Opcode code, thread float (&a)[N], thread float (&b)[N]
       return;
     CASE(load, N) CASE(add, N) CASE(subtract, N) CASE(subtract_from, N) CASE(multiply, N)
     CASE(maximum, N) CASE(minimum, N) CASE(equal, N) CASE(less, N) CASE(greater, N)
-    CASE(leaky_relu, N) CASE(abs, N) CASE(trunc, N)
-    CASE(divide, LONG) CASE(divide_into, LONG) CASE(exp, LONG) CASE(sigmoid, LONG)
-    CASE(tanh, LONG) CASE(silu, LONG) CASE(hardswish, N) CASE(gelu, LONG)
-    default: if (!LEAN) run_rare_step(code, a, b, width);
+    CASE(leaky_relu, N) CASE(divide, LONG) CASE(divide_into, LONG)
+    default: if (SET == ChainFunctions::common) return;
   }
   // clang-format on
+  if (code == Opcode::elu) return apply<Opcode::elu, SET, RARE>(a, b, width);
+  if (code == Opcode::pow_of) {
+    UNROLL for (int i = 0; i < N; ++i) {
+      const float exponent = a[i];
+      a[i] = b[i], b[i] = exponent;
+    }
+  }
+  apply<Opcode::pow, SET, 1>(a, b, width);
 }
 
-template <int N, bool LEAN, typename T>
+// The commonest steps with a b of 4 values, which then needs no copies. False for any other step.
+template <ChainFunctions SET, int N>
+METAL_FUNC bool run_short_step(Opcode code, thread float (&a)[N], float4 b, bool is_number) {
+  const bool is_power = code == Opcode::pow && is_number;
+  if (code == Opcode::multiply) {
+    UNROLL for (int i = 0; i < N; ++i) a[i] *= b[i & 3];
+  } else if (code == Opcode::add) {
+    UNROLL for (int i = 0; i < N; ++i) a[i] += b[i & 3];
+  } else if (is_power && b.x == 2.0f) {
+    UNROLL for (int i = 0; i < N; ++i) a[i] *= a[i];
+  } else if (SET == ChainFunctions::quick && is_power) {
+    UNROLL for (int i = 0; i < N; ++i) a[i] = quick_power(a[i], b.x);
+  } else {
+    return false;
+  }
+  return true;
+}
+
+template <int N, ChainFunctions SET, typename T>
 METAL_FUNC void elementwise(Source<T> x0, Source<T> x1, Source<T> x2, Source<T> x3, Sink<T> y,
                             CONSTANT(ElementwiseParams) p, Position at) {
-  const uint lane = thread_number(at) % CHAIN_LANES;
+  const uint lane = divide(thread_number(at), p.lanes).remainder;
   const uint first = (thread_number(at) - lane) * N + 4 * lane;
   if (first >= p.count) return;
   // With one answer for the whole threadgroup, a compiler knows that no branch diverges.
-  const uint last_thread = (at.group + 1) * at.threads - 1;
-  const bool is_short = last_thread / CHAIN_LANES >= p.count / (CHAIN_LANES * N);
+  const bool is_short = (at.group + 1) * at.threads > p.whole_threads;
 
-  float a[N], b[N], saved[N];  // No valid chain reads the last before it saves.
-  UNROLL for (int i = 0; i < N; ++i) a[i] = b[i] = 0.0f;
-  // The first step nearly always loads an operand, which is quicker outside the loop.
-  const uint leading = p.steps[0].action >> 8;
-  const bool leads = !SAVES_CODE && leading < FROM_NUMBER;
-  if (leads) {
-    load_operand(a, chosen(leading, x0, x1, x2, x3), p.operands[leading], first, p.count, is_short);
-  }
-  ROLLED for (uint step = leads ? 1 : 0; step < p.step_count; ++step) {
-    const uint source = p.steps[step].action >> 8;
-    if (source < FROM_NUMBER) {
-      load_operand(b, chosen(source, x0, x1, x2, x3), p.operands[source], first, p.count, is_short);
-    } else if (source == FROM_NUMBER) {
-      UNROLL for (int i = 0; i < N; ++i) b[i] = p.steps[step].number;
-    } else if (source == FROM_SAVED) {
-      UNROLL for (int i = 0; i < N; ++i) b[i] = saved[i];
+  float a[N], saved[N];  // No valid chain reads the last before it saves.
+  UNROLL for (int i = 0; i < N; ++i) a[i] = 0.0f;
+  // The first step nearly always loads a whole operand, which is quicker outside the loop.
+  const bool leads = !SAVES_CODE && p.leading < FROM_NUMBER;
+  const Source<T> x = chosen(p.leading, x0, x1, x2, x3);
+  if (leads && is_short) {
+    UNROLL for (int i = 0; i < N; ++i) a[i] = read(x, min(first + spread(p, i), p.count - 1));
+  } else if (leads) {
+    UNROLL for (int i = 0; i < N; i += 4) {
+      const float4 four = read4(x, first + spread(p, i));
+      UNROLL for (int c = 0; c < 4; ++c) a[i + c] = four[c];
     }
-    run_step<LEAN>(Opcode(p.steps[step].action & 255), a, b, saved, p.width);
+  }
+  // With a loop of its own between saves, no other step has to pass `saved` on.
+  ROLLED for (uint step = leads ? 1 : 0; step < p.step_count; ++step) {
+    ROLLED for (;; ++step) {
+      const uint action = p.steps[step].action, index = action >> 16;
+      const Opcode code = Opcode(action & 255);
+      if (code == Opcode::save) break;
+      const ChainSource source = ChainSource((action >> 8) & 255);
+      const float number = p.steps[step].number;
+      float b[N];
+      if (source < (SAVES_CODE ? ChainSource::none : ChainSource::bounds)) {
+        float4 four = float4(number);
+        if (source < ChainSource::number) {
+          four = read_periodic(chosen(index, x0, x1, x2, x3), p.operands[index].terms[0].period,
+                               first, source == ChainSource::periodic_singly);
+        }
+        if (!SAVES_CODE && run_short_step<SET>(code, a, four, source == ChainSource::number))
+          continue;
+        UNROLL for (int i = 0; i < N; ++i) b[i] = four[i & 3];
+      } else if (source == ChainSource::bounds) {
+        const float high = p.steps[++step].number;
+        UNROLL for (int i = 0; i < N; ++i) a[i] = min_or_nan(max_or_nan(a[i], number), high);
+        continue;
+      } else if (source == ChainSource::none) {
+        run_unary_step<SET>(code, a, p.width);
+        continue;
+      } else if (source == ChainSource::operand) {
+        load_operand(b, chosen(index, x0, x1, x2, x3), p, p.operands[index], first, is_short);
+      } else {
+        UNROLL for (int i = 0; i < N; ++i) b[i] = copied(saved[i]);
+      }
+      run_binary_step<SET>(code, a, b, saved, p.width);
+    }
+    if (step == p.step_count) break;
+    UNROLL for (int i = 0; i < N; ++i) saved[i] = a[i];
   }
 
   if (is_short) {
     UNROLL for (int i = 0; i < N; ++i) {
-      if (first + spread(i) < p.count) write(y, first + spread(i), a[i]);
+      if (first + spread(p, i) < p.count) write(y, first + spread(p, i), a[i]);
     }
     return;
   }
   UNROLL for (int i = 0; i < N; i += 4) {
-    write4(y, first + spread(i), float4(a[i], a[i + 1], a[i + 2], a[i + 3]));
+    write4(y, first + spread(p, i), float4(a[i], a[i + 1], a[i + 2], a[i + 3]));
   }
 }
 
 #define HALF_ONLY(name, BUFFERS, Params, ...) \
   KERNEL(name##_f16, BUFFERS, half, half, Params, ANY_THREADS, __VA_ARGS__)
-#define INSTANTIATE(name, platforms, TYPES, ...) \
-  ON_##platforms(TYPES(name, ELEMENTWISE_BUFFERS, ElementwiseParams, elementwise<__VA_ARGS__>))
+#define INSTANTIATE(name, platforms, TYPES, N, set) \
+  ON_##platforms(                                   \
+      TYPES(name, ELEMENTWISE_BUFFERS, ElementwiseParams, elementwise<N, ChainFunctions::set>))
 ELEMENTWISE_VARIANTS(INSTANTIATE)

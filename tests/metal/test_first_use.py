@@ -100,12 +100,13 @@ CHAIN = "elementwise/elementwise.metal"
 # The test of each of these ops starts with first uses: a plain one, and then one on each path.
 # fmt: off
 OTHER_OPS = {
-    "a periodic operand": ("elementwise", CHAIN, "offsets[i & 3]", "offsets[0]"),
+    "a periodic operand": ("elementwise", CHAIN, "? offset + 1 : 0u", "? offset : 0u"),
     "a second axis": ("elementwise", CHAIN, "term_count; ++k", "term_count; k += 2"),
     "a repeated operand": ("elementwise", CHAIN, "b[i] = read(x, offsets[i / 4])", "b[i] = 1"),
     "a function": ("elementwise", "elementwise/functions.h", ": far, value)", ": far, 1.0f)"),
     "a window's middle": ("pooling", "pooling/pooling.metal", "size > 4 ?", "false ?"),
     "a long window": ("pooling", "pooling/pooling.metal", "1; done += 4", "1; done += 8"),
+    "a later pair": ("resize", "resize/resize.metal", "a = values[r]", "a = values[0]"),
     "an odd line": ("resize", "resize/resize.metal", "offset + further", "offset"),
 }
 # fmt: on

@@ -25,7 +25,8 @@ Elementwise draw_broadcast(Random& random) {
 // Operands for each channel, for each pixel and for each image's channels.
 Elementwise draw_image(Random& random) {
   Elementwise op = draw_broadcast(random);
-  const Index pixels = random.between(200, 900), channels = random.among({2, 3, 3, 5, 6, 8});
+  const Index pixels = random.between(200, 900),
+              channels = random.among({2, 3, 3, 5, 6, 8, 19, 20, 33});
   op.shape = {2, pixels, channels};
   op.operands = {op.shape, {1, 1, channels}, {2, pixels, 1}, {2, 1, channels}};
   return op;
@@ -45,6 +46,8 @@ std::vector<Doubles> hard_pairs(DType dtype) {
   for (const double a : special) {
     for (const double b : special) add(a, b);
   }
+  // Next to 1 a logarithm is small, and a large exponent magnifies its error.
+  for (int i = -64; i <= 64; ++i) add(1 + i / 2048., i ? 16000. / i : 1);
   Random random(0);
   for (int i = 0; i < 3000; ++i) {
     const double a = std::ldexp(random.value(), random.between(i % 4 ? 0 : -40, i % 2 ? 4 : 7));
@@ -57,14 +60,26 @@ void test_functions(DType dtype) {
   const std::vector<Doubles> pairs = hard_pairs(dtype);
   Elementwise op;
   op.dtype = dtype, op.shape = {Index(pairs[0].size())}, op.operands = {op.shape, op.shape};
-  for (int number = int(Opcode::select); number <= int(Opcode::gelu); ++number) {
-    const auto code = Opcode(number);
-    op.steps = {{Opcode::load, 0}, {Opcode::save}, {code, 1}};
+  const auto check = [&](const Instruction& step) {
+    op.steps = {{Opcode::load, 0}, {Opcode::save}, step};
     // Metal and OpenCL allow their pow 16 ulps. Results near the subnormal ones may be flushed.
-    const int ulps = code == Opcode::pow || code == Opcode::pow_of ? 16 : 6;
+    const int ulps = step.code == Opcode::pow || step.code == Opcode::pow_of ? 16 : 6;
     if (dtype == DType::float32) check_values(op, pairs, {}, ulps * 0x1p-23, 1e-35);
     if (dtype == DType::float16) check_values(op, pairs, {}, 0x1p-10, 0x1p-24);
-  }
+  };
+  for (int code = int(Opcode::select); code <= int(Opcode::gelu); ++code) check({Opcode(code), 1});
+  for (const float exponent : {0.f, 2.f, -3.f, 0.4f, INFINITY})
+    check({Opcode::pow, FROM_NUMBER, exponent});
+}
+
+// A jump would show the least error in the function before it.
+void test_exact_cubes() {
+  Elementwise op;
+  op.dtype = DType::float16, op.shape = {40}, op.operands = {op.shape};
+  op.steps = {{Opcode::load, 0}, {Opcode::pow, FROM_NUMBER, 3}, {Opcode::trunc}};
+  Doubles x;
+  for (int i = 0; i < 40; ++i) x.push_back(i % 13);
+  check_values(op, {x}, {}, 0, 0);
 }
 
 // However wild a chain is, its sample passes, has its opcodes, and notices any step going wrong.
@@ -110,6 +125,7 @@ int main() {
   require(check_every_kernel<Elementwise>(100, draw_elementwise).empty(), "a kernel never ran");
   check_every_kernel<Elementwise>(20, draw_broadcast);
   check_every_kernel<Elementwise>(20, draw_image);
+  test_exact_cubes();
   for (const DType dtype : {DType::float32, DType::float16}) {
     test_functions(dtype);
     // Between them these have every opcode, and the first needs the longest sample.

@@ -17,3 +17,12 @@ METAL_FUNC float reciprocal(float value) {
   asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(value));
   return value;
 }
+
+METAL_FUNC float rough_exp2(float value) { return fast::exp2(value); }
+
+METAL_FUNC float rough_log2(float value) { return __log2f(value); }
+
+METAL_FUNC float rough_sqrt(float value) {
+  asm("sqrt.approx.f32 %0, %0;" : "+f"(value));
+  return value;
+}

@@ -1,6 +1,8 @@
 // The host's half of shaders/elementwise/elementwise.metal.
 #include "ops/elementwise.h"
 
+#include <numeric>
+
 #include "gpu/tiled_shader.h"
 
 namespace mtlconv::gpu {
@@ -25,24 +27,71 @@ ChainOperand chain_operand(const Shape& sizes, const Shape& strides) {
     operand.terms[operand.term_count++] = {divisor(period), uint(factor)};
     keeps_fours &= period % 4 == 0;
   }
-  const bool is_periodic = operand.term_count == 1 && strides[0] == 0 &&
-                           4 * CHAIN_LANES % operand.terms[0].period.value == 0;
-  operand.how = keeps_fours ? uint(operand.stride ? ChainRead::together : ChainRead::repeated)
-                            : uint(is_periodic ? ChainRead::periodic : ChainRead::singly);
+  operand.how = uint(!keeps_fours     ? ChainRead::singly
+                     : operand.stride ? ChainRead::together
+                                      : ChainRead::repeated);
   return operand;
 }
 
-ElementwiseParams chain_params(const Elementwise& op, int width) {
+struct ChainPlan {
   ElementwiseParams p = {};
+  std::vector<ChainSource> sources;  // Of each operand.
+};
+
+// The lanes are chosen so that each of a thread's fours starts at the same place in an operand that
+// repeats with one period, such as a value for each channel.
+ChainPlan plan_chain(const Elementwise& op, int width) {
+  constexpr int64_t kMostLanes = 1024;
+  ChainPlan plan;
+  ElementwiseParams& p = plan.p;
+  const auto [sizes, strides] = op.walk();
+  int64_t lanes = 32;
+  for (std::size_t i = 0; i < strides.size(); ++i) {
+    p.operands[i] = chain_operand(sizes, strides[i]);
+    plan.sources.push_back(ChainSource::operand);
+    if (p.operands[i].term_count != 1 || strides[i][0] != 0) continue;
+    const int64_t period = p.operands[i].terms[0].period.value;
+    const int64_t needed = std::lcm(4 * lanes, period) / 4;
+    if (needed > kMostLanes) continue;
+    lanes = needed;
+    plan.sources[i] = period % 4 ? ChainSource::periodic_singly : ChainSource::periodic;
+  }
   p.width = width;
   p.count = uint(element_count(op.shape));
-  const auto [sizes, strides] = op.walk();
-  for (std::size_t i = 0; i < strides.size(); ++i) p.operands[i] = chain_operand(sizes, strides[i]);
+  p.lanes = divisor(lanes);
+  p.whole_threads = uint(p.count / (lanes * width) * lanes);
+  const int leading = op.steps[0].source;
+  p.leading = leading < FROM_NUMBER && op.is_whole(leading) ? uint(leading) : FROM_NUMBER;
+
+  const auto has_number = [&](std::size_t i, Opcode code) {
+    return i < op.steps.size() && op.steps[i].code == code && op.steps[i].reads(FROM_NUMBER);
+  };
   for (const Instruction& step : op.steps) {
-    const int source = step.reads() ? step.source : FROM_NOWHERE;
-    p.steps[p.step_count++] = {uint(int(step.code) + 256 * source), step.number};
+    const uint i = p.step_count++;
+    const ChainSource source =
+        !step.reads()               ? ChainSource::none
+        : step.source == FROM_SAVED ? ChainSource::saved
+        : step.source < FROM_NUMBER ? plan.sources[step.source]
+        : has_number(i, Opcode::maximum) && has_number(i + 1, Opcode::minimum)
+            ? ChainSource::bounds
+            : ChainSource::number;
+    p.steps[i] = {uint(step.code) | uint(source) << 8 | uint(step.source) << 16, step.number};
   }
-  return p;
+  p.steps[p.step_count].action = uint(Opcode::save);
+  return plan;
+}
+
+// Whether a jump follows a long function, and so could magnify a small error in it.
+bool needs_precision(const Elementwise& op) {
+  using O = Opcode;
+  bool has_function = false;
+  for (const auto& [code, source, number] : op.steps) {
+    has_function |= code == O::pow || code == O::pow_of || code == O::elu || code >= O::sqrt;
+    const bool jumps =
+        code == O::trunc || code == O::equal || code == O::less || code == O::greater;
+    if (has_function && jumps) return true;
+  }
+  return false;
 }
 
 bool is_rare(Opcode code) {
@@ -53,49 +102,51 @@ bool is_rare(Opcode code) {
 
 class ElementwiseShader final : public TiledShader {
  public:
-  ElementwiseShader(const char* kernel, Platforms platforms, int width, bool is_lean)
+  ElementwiseShader(const char* kernel, Platforms platforms, int width, ChainFunctions functions)
       : TiledShader(typeid(Elementwise), "elementwise", kernel, platforms),
         width_(width),
-        is_lean_(is_lean) {}
+        functions_(functions) {}
 
  private:
   std::optional<Launch> launch(const Operation& op) const override {
-    if (width_ * size_of(op.dtype) > 32) return {};  // Those are HALF_ONLY.
     const auto& chain = op.as<Elementwise>();
-    const ElementwiseParams p = chain_params(chain, width_);
-    const int block = CHAIN_LANES * width_;
-    Launch launch = {bytes_of(p), ceil_div<int64_t>(p.count, block) * CHAIN_LANES};
+    const bool is_quick = functions_ == ChainFunctions::quick;
+    if (is_quick && (op.dtype != DType::float16 || needs_precision(chain))) return {};
+    const auto [p, sources] = plan_chain(chain, width_);
+    const int block = int(p.lanes.value) * width_;
+    Launch launch = {bytes_of(p), ceil_div<int64_t>(p.count, block) * p.lanes.value};
     // Only a threadgroup whose blocks are all whole loads and stores fours.
-    launch.paths = {std::min<int64_t>(p.count / block, 2), p.count % block != 0};
+    launch.paths = {std::min<int64_t>(p.whole_threads / ANY_THREADS, 1), p.count % block != 0};
     for (std::size_t i = 0; i < kMostInputs; ++i) {
       const bool is_given = i < chain.operands.size();
       launch.bindings.push_back(is_given ? Binding::input(int(i)) : Binding());
-      launch.paths.insert(launch.paths.end(), {p.operands[i].how, p.operands[i].term_count});
+      launch.paths.insert(launch.paths.end(), {p.operands[i].how, p.operands[i].term_count,
+                                               is_given ? int(sources[i]) : 0});
     }
     launch.bindings.push_back(Binding::output());
     launch.work.registers = 16 + 3 * width_;
     launch.work.instructions = 30 + width_;
     for (const Instruction& step : chain.steps) {
       const bool loads = step.reads() && step.source < FROM_NUMBER;
-      if (is_lean_ && is_rare(step.code)) return {};
+      if (functions_ == ChainFunctions::common && is_rare(step.code)) return {};
       launch.work.instructions += 20 + 20 * loads +
-                                  width_ * (is_rare(step.code)         ? 50
-                                            : step.code >= Opcode::exp ? 20
-                                                                       : 3);
+                                  width_ * (is_rare(step.code) && !is_quick ? 50
+                                            : step.code >= Opcode::exp      ? 20
+                                                                            : 3);
       launch.work.round_trips += loads;
     }
     return launch;
   }
 
   int width_;
-  bool is_lean_;
+  ChainFunctions functions_;
 };
 
 }  // namespace
 
 void add_elementwise(GpuBackend& backend) {
-#define ADD_VARIANT(name, platforms, TYPES, ...) \
-  backend.add<ElementwiseShader>(#name, Platforms::platforms, __VA_ARGS__);
+#define ADD_VARIANT(name, platforms, TYPES, width, set) \
+  backend.add<ElementwiseShader>(#name, Platforms::platforms, width, ChainFunctions::set);
   ELEMENTWISE_VARIANTS(ADD_VARIANT)
 #undef ADD_VARIANT
 }
