@@ -38,7 +38,7 @@ def resnet18(p: Weights, pixels: Tensor) -> Tensor:
         y: Tensor = mtlconv.conv2d(
             x, w, stride=stride, padding=w.shape[-1] // 2, weights_layout="torch"
         )
-        scale = p[f"{bn}.weight"] / np.sqrt(p[f"{bn}.running_var"] + 1e-5)
+        scale: NDArray[np.float32] = p[f"{bn}.weight"] / np.sqrt(p[f"{bn}.running_var"] + 1e-5)
         return (y - p[f"{bn}.running_mean"]) * scale + p[f"{bn}.bias"]
 
     x = (pixels / 255 - (0.485, 0.456, 0.406)) / (0.229, 0.224, 0.225)

@@ -17,6 +17,12 @@ struct Grouped : Operation {
     std::int64_t outer = 1, rows = 1, inner = 1, width = 1;
     std::int64_t groups() const { return outer * inner; }
     std::int64_t size() const { return rows * width; }
+    std::int64_t index(std::int64_t group, std::int64_t member) const {
+      return ((group / inner * rows + member / width) * inner + group % inner) * width +
+             member % width;
+    }
+    // A member of each group: the last of the first, and scattered ones of the rest.
+    std::int64_t somewhere(std::int64_t group) const { return size() - 1 - group * 7919 % size(); }
   };
   // Nothing if the axes alternate more often than that; a valid op has one.
   std::optional<Folded> folded() const;

@@ -25,6 +25,21 @@ std::vector<Operand> Normalize::inputs() const {
   return all;
 }
 
+// A softmax of small values is right whatever is taken for their maximum. So groups lie far from 0,
+// and half of every other one far below the rest.
+void Normalize::sharpen(std::vector<float>& x) const {
+  if (kind != Kind::softmax) return;
+  const Folded f = folded().value();
+  for (std::int64_t group = 0; group < f.groups(); ++group) {
+    for (std::int64_t i = 0; i < f.size(); ++i) {
+      const bool is_low = group % 2 == 1 && i < f.size() / 2;
+      x[f.index(group, (f.somewhere(group) + i) % f.size())] += is_low      ? -20
+                                                                : group % 4 ? 100
+                                                                            : -110;
+    }
+  }
+}
+
 Doubles Normalize::reference(const std::vector<Doubles>& inputs, const Constants&) const {
   const Doubles& x = inputs[0];
   const std::int64_t period = channels();

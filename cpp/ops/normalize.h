@@ -21,6 +21,7 @@ struct Normalize final : Grouped {
   Operand output() const override { return {shape, dtype}; }
   // A long softmax is tiny throughout. float16 loses digits below 6e-5.
   float least_scale() const override { return kind == Kind::softmax ? 6e-5f : 2; }
+  void sharpen(std::vector<float>& x) const override;
   Doubles reference(const std::vector<Doubles>& inputs, const Constants&) const override;
   std::vector<std::int64_t> signature() const override { return group_signature({int(kind)}); }
   Paths paths() const override { return group_paths({int(kind), has_scale, has_shift}); }

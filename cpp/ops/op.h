@@ -48,6 +48,8 @@ class Operation {
   // A check takes errors as a share of the largest result, or of this. A clamp may hide the size of
   // the sums.
   virtual float least_scale() const { return 2; }
+  // Changes a check's first input, which is from -1 to 1, where such values would hide a mistake.
+  virtual void sharpen(std::vector<float>& /*x*/) const {}
   // The result by the op's definition. All the arrays are dense.
   virtual Doubles reference(const std::vector<Doubles>& inputs, const Constants&) const = 0;
 

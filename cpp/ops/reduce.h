@@ -22,6 +22,15 @@ struct Reduce final : Grouped {
     const float root = std::sqrt(float(folded()->size()));
     return kind == Kind::sum ? root : kind == Kind::mean ? 1 / root : 1;
   }
+  // Of many random values, any part has nearly the same extreme.
+  void sharpen(std::vector<float>& x) const override {
+    if (kind != Kind::max && kind != Kind::min) return;
+    const Folded f = folded().value();
+    for (std::int64_t group = 0; group < f.groups() && f.size() > 8; ++group) {
+      x[f.index(group, f.somewhere(group))] += kind == Kind::max ? 2 : -2;
+    }
+  }
+
   Doubles reference(const std::vector<Doubles>& inputs, const Constants&) const override {
     Doubles y;
     for (const auto& group : members()) {

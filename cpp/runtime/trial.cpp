@@ -11,6 +11,7 @@ namespace {
 
 constexpr std::size_t kGuardElements = 64;  // After the output.
 constexpr int kMostTimedRuns = 48;
+constexpr std::size_t kMostSharpened = 1 << 20;  // Elements. Only the tuner's inputs have more.
 
 // An operand's values in their whole tensor, with NaN around a slice.
 template <typename Values>
@@ -23,10 +24,24 @@ std::vector<float> in_tensor(const Values& values, const Operand& operand, Slice
   return tensor;
 }
 
-std::vector<std::byte> random_input(const Operand& input, Slice slice, int seed) {
+// Unless it must be `whole`, only the part of a large input that then repeats.
+std::vector<float> input_values(const Operation& op, int index, bool whole) {
+  const auto [shape, dtype] = op.inputs()[index];
+  const std::size_t count = element_count(shape);
+  if (index > 0 || count > kMostSharpened) {
+    return random_values(whole ? count : std::min(count, kRandomPeriod), dtype, index);
+  }
+  std::vector<float> values = random_values(count, dtype, index);
+  op.sharpen(values);
+  for (float& value : values) value = rounded(value, dtype);
+  return values;
+}
+
+std::vector<std::byte> random_input(const Operation& op, int index) {
+  const Operand input = op.inputs()[index];
+  const Slice slice = op.input_slices[index];
   const std::size_t count = element_count(input.shape);
-  const auto values =
-      random_values(slice.is_dense() ? std::min(count, kRandomPeriod) : count, input.dtype, seed);
+  const auto values = input_values(op, index, !slice.is_dense());
   if (!slice.is_dense()) return stored_as(in_tensor(values, input, slice), input.dtype);
   // The tuner's inputs are large, and repeating bytes is quick.
   const std::vector<std::byte> period = stored_as(values, input.dtype);
@@ -53,9 +68,8 @@ std::shared_ptr<Buffer> like_an_input(Backend& backend, const std::vector<std::b
 Trial::Trial(Backend& backend, const Operation& op)
     : backend_(backend), op_(op), constants_(op.random_constants()) {
   auto& [inputs, output] = copies_[0];
-  for (const Operand& input : op.inputs()) {
-    const int index = int(inputs.size());
-    inputs.push_back(like_an_input(backend, random_input(input, op.input_slices[index], index)));
+  for (int index = 0; index < int(op.inputs().size()); ++index) {
+    inputs.push_back(like_an_input(backend, random_input(op, index)));
   }
   auto [shape, dtype] = op.output();
   shape.back() = op.output_slice.pitch(shape.back());
@@ -125,8 +139,8 @@ std::vector<float> Trial::result(const Choice& choice) {
 
 std::vector<float> Trial::reference() const {
   std::vector<Doubles> inputs;
-  for (const Operand& input : op_.inputs()) {
-    const auto values = random_values(element_count(input.shape), input.dtype, int(inputs.size()));
+  for (int index = 0; index < int(op_.inputs().size()); ++index) {
+    const auto values = input_values(op_, index, true);
     inputs.emplace_back(values.begin(), values.end());
   }
   auto expected = in_tensor(op_.reference(inputs, constants_), op_.output(), op_.output_slice);

@@ -119,6 +119,8 @@ class Model:
 
     def _in_order(self, named: Mapping[str, ArrayLike]) -> tuple[ArrayLike, ...]:
         names = [port.name for port in self.inputs]
+        if len(set(names)) < len(names):
+            raise ValueError("model: two of its inputs have one name, so give them in order")
         if set(names) != set(named):
             given, wanted = (printable(str(list(each)), 500) for each in (named, names))
             raise ValueError(f"model: the inputs must be named {wanted}, but are {given}")

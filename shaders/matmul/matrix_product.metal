@@ -1,7 +1,7 @@
 // Products of two batches of matrices on the platform's matrix tile. A threadgroup makes BM x BN
 // sums, BK deep at each step, and has WM x WN SIMD groups.
 #include "common.h"
-#include "matmul/matmul.h"
+#include "matmul/matrix_product.h"
 #include "pipeline.h"
 
 // Brings each step's HEIGHT x WIDTH elements of A, or of B, into threadgroup memory at slot FIRST.

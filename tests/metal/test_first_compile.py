@@ -1,13 +1,10 @@
 """Without a .metallib, a first call compiles the entry points that it runs, and no others."""
 
-import re
-
 import compiler
 import pytest
-from standin import BUILD, ROOT, SHADER_INCLUDES, SHADERS, in_fresh_python
+from standin import BUILD, SHADER_INCLUDES, SHADERS, in_fresh_python
 
 FAMILIES = sorted(SHADERS.glob("*/*.metal"))
-README_EXAMPLE = re.search(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.S)[1]
 
 
 def embedded(family):
@@ -26,9 +23,13 @@ def compiled_by(code, folder):
     return sorted(folder.glob("*.metal"), key=lambda path: int(path.stem))
 
 
-def test_the_example_in_the_readme_compiles_a_kernel_a_layer(tmp_path):
-    # The same layers, on an image that the stand-in runs at once.
-    sources = compiled_by(README_EXAMPLE.replace("224", "24"), tmp_path)
+def test_two_depthwise_layers_compile_a_kernel_each(tmp_path):
+    code = """
+        x, w, b = np.ones((1, 24, 24, 32), np.float32), np.ones((3, 3, 32)), np.zeros(32)
+        mtlconv.depthwise(x, w, b, stride=2)
+        mtlconv.Depthwise(w, b, padding="same", activation="relu6")(x)
+    """
+    sources = compiled_by(code, tmp_path)
     assert 1 <= len(sources) <= 2
     for source in sources:
         (name,) = entry_points(source)

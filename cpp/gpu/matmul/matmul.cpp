@@ -8,6 +8,7 @@
 namespace mtlconv::gpu {
 
 #include "shaders/matmul/matmul.h"
+#include "shaders/matmul/matrix_product.h"
 
 namespace {
 

@@ -15,12 +15,13 @@ from .._models import Model
 from .measure import Row, WrongResult, installed, print_table, race, wall_timer
 
 Call: TypeAlias = Callable[[], Any]
+Peer: TypeAlias = tuple[Call, list[Any]] | None  # The call to time, and the results to expect.
 
 # Of the largest output. A quantized runtime rounds at each layer, and float16 has its own errors.
 _TOLERANCE = 0.1
 
 
-def _onnxruntime(path: str, model: Model, inputs: list[Any], threads: int) -> Call | None:
+def _onnxruntime(path: str, model: Model, inputs: list[Any], threads: int) -> Peer:
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
@@ -30,10 +31,13 @@ def _onnxruntime(path: str, model: Model, inputs: list[Any], threads: int) -> Ca
     if any(port.type != "tensor(float)" for port in session.get_inputs()):
         return None
     feed = {name: x for (name, _), x in zip(model.inputs, inputs, strict=True)}
-    return lambda: session.run(None, feed)
+    # Its optimized int8 kernels can be far from its plain ones.
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    plain = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+    return lambda: session.run(None, feed), plain.run(None, feed)
 
 
-def _litert(path: str, model: Model, inputs: list[Any], threads: int) -> Call | None:
+def _litert(path: str, model: Model, inputs: list[Any], threads: int) -> Peer:
     from ai_edge_litert.interpreter import Interpreter
 
     interpreter = Interpreter(model_path=path, num_threads=threads)
@@ -50,10 +54,10 @@ def _litert(path: str, model: Model, inputs: list[Any], threads: int) -> Call | 
         interpreter.invoke()
         return [interpreter.get_tensor(result["index"]) for result in results]
 
-    return call
+    return call, call()
 
 
-def _peer(args: argparse.Namespace, model: Model, inputs: list[Any]) -> tuple[str, Call | None]:
+def _peer(args: argparse.Namespace, model: Model, inputs: list[Any]) -> tuple[str, Peer]:
     """Only where it is installed, takes float32 and would compute the same outputs."""
     with open(args.model, "rb") as file:
         start = file.read(8)
@@ -82,12 +86,12 @@ def _measure(args: argparse.Namespace, dtype: str) -> Row:
     row: Row = {"dtype": dtype, **models["planned"].plan(*args.shapes)._asdict()}
     name, peer = _peer(args, models["planned"], inputs)
     if peer:
-        difference = float(np.max([_difference(call(), peer()) for call in calls.values()]))
+        difference = float(np.max([_difference(call(), peer[1]) for call in calls.values()]))
         if not difference <= _TOLERANCE:
             raise WrongResult(
                 f"in {dtype} the model is off {name}'s by {difference:.2g} of its largest output"
             )
-        calls["peer"] = peer
+        calls["peer"] = peer[0]
         row |= {"peer_name": name, "difference": difference}
     return row | race({name: wall_timer(call, 0.1) for name, call in calls.items()}, args.rounds)
 
