@@ -1,5 +1,7 @@
 """Without a .metallib, a first call compiles the entry points that it runs, and no others."""
 
+import re
+
 import compiler
 import pytest
 from standin import BUILD, SHADER_INCLUDES, SHADERS, in_fresh_python
