@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import io
 import os
-from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
 
 from . import _core
@@ -12,6 +11,7 @@ from ._models import Model
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
+    from pathlib import Path
 
     from numpy.typing import DTypeLike
 
@@ -69,6 +69,8 @@ def load(
     precision: as a layer's.
     outputs: the names of values inside the file, to return instead of its own outputs.
     """
+    from pathlib import Path  # `import mtlconv` does without it.
+
     names = _names(outputs)
     path = None
     if isinstance(source, bytes | bytearray | memoryview):

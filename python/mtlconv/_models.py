@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import copy
-import inspect
 import os
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -166,8 +164,10 @@ class Model:
         return other
 
     def __deepcopy__(self, memo: dict[int, object]) -> Model:
+        from copy import deepcopy
+
         other = memo[id(self)] = self.__copy__()
-        vars(other).update(copy.deepcopy(self._attributes(), memo))
+        vars(other).update(deepcopy(self._attributes(), memo))
         return other
 
     def _attributes(self) -> dict[str, Any]:
@@ -198,6 +198,8 @@ class Model:
 
 def _parameter_names(function: Callable[..., object]) -> list[str]:
     """Those that a call must fill by position; none if their number is not fixed."""
+    import inspect  # `import mtlconv` does without it.
+
     try:
         parameters = inspect.signature(function, follow_wrapped=False).parameters.values()
     except ValueError:  # Some compiled functions have no signature.
