@@ -14,6 +14,10 @@ function(mtlconv_add_test source)
 endfunction()
 
 file(GLOB sources CONFIGURE_DEPENDS api/*.cpp gpu/*.cpp graph/*.cpp ops/*.cpp runtime/*.cpp tools/*.cpp)
+if(CMAKE_CXX_FLAGS MATCHES "sanitize=thread")
+  # cpu/ runs the same kernels on several threads, and the rest of these start none.
+  list(FILTER sources EXCLUDE REGEX "/tests/(graph|ops|tools)/[^/]+$")
+endif()
 foreach(source IN LISTS sources)
   mtlconv_add_test(${source})
 endforeach()

@@ -123,7 +123,8 @@ def test_the_manual_s_cpp(sandbox, wheel_python, way):
     )
     (project / "CMakeLists.txt").write_text(preamble + manual_blocks("cmake")[way])
     places = cmake_dir(sandbox, wheel_python), f"-DFETCHCONTENT_SOURCE_DIR_MTLCONV={sandbox.source}"
-    sandbox.build(project, build, places[way], *CPU_ONLY)
+    # No compiler cache serves a fetched source, and optimising it would take a minute.
+    sandbox.build(project, build, places[way], *CPU_ONLY, "-DCMAKE_CXX_FLAGS=-O0")
     sandbox.run(build / "app")
 
 

@@ -46,7 +46,7 @@ set(MTLCONV_OPENCL OFF)
 add_subdirectory(../.. mtlconv)
 compile_as_on_macos(mtlconv)
 # Optimising these would take longer than the little that they run here.
-foreach(target mtlconv_baseline mtlconv_avx2 mtlconv_avx512 _core)
+foreach(target mtlconv_baseline mtlconv_avx2 mtlconv_avx512 mtlconv_models _core)
   target_compile_options(${target} PRIVATE -O0)
 endforeach()
 
