@@ -55,12 +55,17 @@ foreach(shader IN LISTS MTLCONV_SHADERS)
     VERBATIM)
   list(APPEND spirv_files ${stem}.spv)
   if(MTLCONV_OPENCL_PTX)
+    # For this target the copies' loops over their axes stay rolled, which only indexes parameters.
+    set(quiet "")
+    if(shader MATCHES "/copy/[^/]+$")
+      set(quiet -Wno-pass-failed)
+    endif()
     # libclc supplies the built-in functions. It spells the same target otherwise.
     add_custom_command(
       OUTPUT ${stem}.ptx
       COMMAND ${compile} --target=nvptx64-nvidia-nvcl -march=sm_60 --cuda-feature=+ptx70
               -Xclang -mlink-builtin-bitcode -Xclang ${MTLCONV_LIBCLC} -Wno-linker-warnings
-              -S ${shader} -o ${stem}.ptx
+              ${quiet} -S ${shader} -o ${stem}.ptx
       DEPENDS ${shader} ${MTLCONV_SHADER_HEADERS} ${platform_headers}
       COMMENT "Compiling ${family}.metal to PTX"
       VERBATIM)
