@@ -79,6 +79,13 @@ Opcode mirrored(Opcode code) {
   return O::load;
 }
 
+void mirror_first_step(std::vector<Instruction>& steps) {
+  const Opcode code = mirrored(steps[1].code);
+  if (code == Opcode::load) return;
+  std::swap(steps[0], steps[1]);
+  steps[0].code = Opcode::load, steps[1].code = code;
+}
+
 Elementwise::Walk Elementwise::walk() const {
   Walk walk = {{}, std::vector<Shape>(operands.size())};
   Shape next(operands.size(), 1);

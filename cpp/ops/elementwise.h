@@ -19,6 +19,8 @@ struct Instruction {
 
 // The code that gives the same with a and b exchanged, or `load` if there is none.
 Opcode mirrored(Opcode code);
+// Has a chain load what its second step reads, and that step read what was loaded, if it can.
+void mirror_first_step(std::vector<Instruction>& steps);
 
 struct Elementwise final : Operation {
   // A caller's chain may be ill conditioned, so shrink() puts a tame one of up to so many steps in

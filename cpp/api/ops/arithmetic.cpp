@@ -43,9 +43,8 @@ Tensor chain(const char* name, const std::vector<Value>& values, std::vector<Ins
     if (step.source < FROM_NUMBER)
       step = {step.code, sources[step.source].source, sources[step.source].number};
   }
-  if (steps[0].source == FROM_NUMBER && mirrored(steps[1].code) != Opcode::load) {
-    std::swap(steps[0], steps[1]);
-    steps[1].code = mirrored(std::exchange(steps[0].code, Opcode::load));
+  if (steps[0].source == FROM_NUMBER) {
+    mirror_first_step(steps);
   }
   op.steps = std::move(steps);
   return site.apply(op, inputs, shape);

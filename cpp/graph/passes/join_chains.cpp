@@ -1,7 +1,5 @@
 // Joins an elementwise node to the one that alone reads it, so that a chain is one pass over
 // memory.
-#include <utility>
-
 #include "graph/passes/editor.h"
 
 namespace mtlconv::detail {
@@ -32,10 +30,8 @@ std::optional<Node> joined(const Editor& graph, int source, int id) {
     return step.reads() && step.source < FROM_NUMBER && given[step.source] == source;
   };
   std::vector<Instruction>& steps = second.steps;
-  if (steps.size() > 1 && !reads_source(steps[0]) && reads_source(steps[1]) &&
-      mirrored(steps[1].code) != Opcode::load) {
-    std::swap(steps[0], steps[1]);
-    steps[1].code = mirrored(std::exchange(steps[0].code, Opcode::load));
+  if (steps.size() > 1 && !reads_source(steps[0]) && reads_source(steps[1])) {
+    mirror_first_step(steps);
   }
   if (reads_source(steps[0])) steps.erase(steps.begin());
 
