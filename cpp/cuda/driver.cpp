@@ -89,6 +89,7 @@ class CudaCommands : public CommandBuffer {
 
 struct CudaPipeline : Pipeline {
   cudaKernel_t kernel = nullptr;
+  std::size_t shared_bytes = 0;
   bool awaits_inputs = false;
 };
 
@@ -114,7 +115,7 @@ class CudaDriver : public Driver {
     limits.has_matrix_units = true;
     limits.cores = properties_.multiProcessorCount;
     limits.max_threads = properties_.maxThreadsPerBlock;
-    limits.threadgroup_bytes = properties_.sharedMemPerBlock;
+    limits.threadgroup_bytes = properties_.sharedMemPerBlockOptin;
     limits.max_buffer_bytes = limits.total_bytes = properties_.totalGlobalMem;
     return limits;
   }
@@ -182,6 +183,15 @@ class CudaDriver : public Driver {
     auto pipeline = std::make_unique<CudaPipeline>();
     check(cudaLibraryGetKernel(&pipeline->kernel, library->second.get(), name.c_str()),
           "find a kernel");
+    std::size_t slots_and_one = 0;  // See KERNEL_HEAD.
+    check(cudaLibraryGetGlobal(nullptr, &slots_and_one, library->second.get(),
+                               (name + "_slots").c_str()),
+          "find a kernel");
+    pipeline->shared_bytes = (slots_and_one - 1) * 16;
+    check(cudaKernelSetAttributeForDevice(pipeline->kernel,
+                                          cudaFuncAttributeMaxDynamicSharedMemorySize,
+                                          int(pipeline->shared_bytes), index_),
+          "reserve shared memory");
     cudaFuncAttributes attributes;
     check(cudaFuncGetAttributes(&attributes, pipeline->kernel), "load a kernel");
     pipeline->max_threads = attributes.maxThreadsPerBlock;
@@ -209,7 +219,7 @@ class CudaDriver : public Driver {
         pipeline.awaits_inputs && gains_by_overlap(dispatch, properties_.multiProcessorCount);
     const cudaStream_t target = recording_ ? recorder() : stream();
     const cudaLaunchConfig_t config = {
-        dim3(dispatch.groups), dim3(dispatch.threads), 0, target, &overlap, overlaps};
+        dim3(dispatch.groups), dim3(dispatch.threads), pipeline.shared_bytes, target, &overlap, overlaps};
     check(cudaLaunchKernelExC(&config, pipeline.kernel, arguments), "launch a kernel");
     const auto commands = open_;
     if (++open_dispatches_ >= kMostDispatches) flush();

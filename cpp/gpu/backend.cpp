@@ -10,6 +10,7 @@ namespace mtlconv::gpu {
   X(depthwise_general)      \
   X(matrix)                 \
   X(matrix_patch)           \
+  X(matrix_stem)            \
   X(dense_3x3)              \
   X(dense_direct)           \
   X(transposed_thin)        \

@@ -78,6 +78,9 @@ METAL_FUNC Source<uint> as_words(Source<T> source) {
   return words;
 }
 
+// The offset may be negative, if what is then fetched is not.
+METAL_FUNC Source<half> advance_by_any(Source<half> source, int offset) { return advance(source, uint(offset)); }
+
 // One element on its way to threadgroup memory: many are fetched, and then written.
 template <typename T>
 struct Fetched {
@@ -94,6 +97,11 @@ METAL_FUNC Fetched<T> fetch(bool wanted, Source<T> source, uint offset) {
 template <typename T>
 METAL_FUNC void write_element(Shared shared, uint element, Fetched<T> fetched) {
   elements<T>(shared)[element] = zero_unless(fetched.wanted, fetched.value);
+}
+
+// Fills a slot.
+METAL_FUNC void write_elements(Shared shared, uint slot, thread const Fetched<half> (&fetched)[8]) {
+  UNROLL for (uint i = 0; i < 8; ++i) write_element(shared, slot * 8 + i, fetched[i]);
 }
 
 template <typename T>
@@ -137,15 +145,15 @@ METAL_FUNC void start_from_row(thread Tile<T, TM, TN, WM>& tile, Source<float> r
   }
 }
 
-// Adds the product of 8 of A's columns, where bands of 8 rows are BAND elements apart, and a
+// Adds the product of 8 of A's columns, where bands of 8 rows are `band` elements apart, and a
 // row of 8x8 blocks of B.
-template <int BAND, typename T, int TM, int TN, int WM>
-METAL_FUNC void multiply_add_eight(thread Tile<T, TM, TN, WM>& tile, threadgroup const T* a,
+template <typename T, int TM, int TN, int WM>
+METAL_FUNC void multiply_add_eight(thread Tile<T, TM, TN, WM>& tile, threadgroup const T* a, uint band,
                                    threadgroup const T* b) {
   simdgroup_matrix<T, 8, 8> a_parts[TM / 8];
   simdgroup_matrix<T, 8, 8> b_parts[TN / 8];
   UNROLL for (int i = 0; i < TM / 8; ++i) {
-    simdgroup_load(a_parts[i], a + (i / 2 * 2 * WM + (i & 1)) * BAND, 8);
+    simdgroup_load(a_parts[i], a + uint(i / 2 * 2 * WM + (i & 1)) * band, 8);
   }
   UNROLL for (int j = 0; j < TN / 8; ++j) simdgroup_load(b_parts[j], b + j * 64, 8);
   UNROLL for (int i = 0; i < TM / 8; ++i) {
@@ -158,27 +166,27 @@ METAL_FUNC void multiply_add_eight(thread Tile<T, TM, TN, WM>& tile, threadgroup
 template <int BK, int BN, typename T, int TM, int TN, int WM>
 METAL_FUNC void multiply_add(thread Tile<T, TM, TN, WM>& tile, Shared a, Shared b) {
   ROLLED for (int k = 0; k < BK / 8; ++k) {
-    multiply_add_eight<BK * 8>(tile, elements<T>(a) + tile.a + k * 64,
+    multiply_add_eight(tile, elements<T>(a) + tile.a + k * 64, BK * 8,
                                elements<T>(b) + tile.b + k * BN * 8);
   }
 }
 
-// The same two for a patch, where the 8 columns of a unit have a slot for each row.
+// The same two for a patch, where the 8 columns of a unit have a slot for each row, and each 8 rows are `apart` slots from the next.
 template <int BN, int TM, int TN, int WM>
-METAL_FUNC void start_on_patch(thread Tile<half, TM, TN, WM>& tile, uint row, uint column,
+METAL_FUNC void start_on_patch(thread Tile<half, TM, TN, WM>& tile, uint apart, uint row, uint column,
                                uint simd_lane) {
-  start<8, BN>(tile, row, column, simd_lane);
+  start<8, BN>(tile, row / 8 * apart, column, simd_lane);
 }
 
 // Takes `count` pairs of units, or MOST if that is fewer, from the `first` in the list `pairs` on.
 // B has a row of 8x8 blocks for each unit.
 template <uint MOST, int BN, int TM, int TN, int WM>
-METAL_FUNC void multiply_add_pairs(thread Tile<half, TM, TN, WM>& tile, Shared patch, Shared pairs,
+METAL_FUNC void multiply_add_pairs(thread Tile<half, TM, TN, WM>& tile, Shared patch, uint apart, Shared pairs,
                                    uint first, uint count, Shared b) {
   ROLLED for (uint unit = 0; unit < 2 * min(count, MOST); ++unit) {
     const uint pair = read_word(pairs, first + unit / 2);
     const uint slot = (pair & 0xffffu) + unit % 2 * (pair >> 16);
-    multiply_add_eight<64>(tile, elements<half>(patch) + tile.a + slot * 8,
+    multiply_add_eight(tile, elements<half>(patch) + tile.a + slot * 8, apart * 8,
                            elements<half>(b) + tile.b + unit * BN * 8);
   }
 }

@@ -35,6 +35,7 @@ struct MatrixGrid {
   Divisor parts;
   Divisor splits;  // Of the reduction. Several leave partial sums, each a dense result.
   uint split_size;
+  uint packs;  // Whether float16 results are finished on the tile, and stored in whole slots.
 };
 
 #define MATRIX_BUFFERS(READ, WRITE, In, Out) \
@@ -45,4 +46,5 @@ struct MatrixGrid {
 #define LEAN_SLOTS 640
 #define MATRIX_BAND_COLUMNS(LEAN, columns, groups) \
   ((columns) <= (LEAN ? 32 : 80) ? (columns) : (columns) / ((groups) > 4 ? 4 : 2))
+#define MATRIX_BIAS_SLOTS(LEAN, bytes, BN) (LEAN || bytes != 2 ? 0 : BN / 4)
 #define MATRIX_BAND_PITCH(columns) (((columns) + 15) / 16 * 4 + 2)

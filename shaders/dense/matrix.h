@@ -18,6 +18,19 @@ struct MatrixParams {
 
 // BM, BN, BK, WM, WN, stages (Apple's pipeline has one in any case), gathered input channels.
 #define MATRIX_F16_VARIANTS(X)                                   \
+  X(matrix_128x256x64_w8s4, nvidia, 128, 256, 64, 8, 1, 4, false) \
+  X(matrix_192x128x64_w12s5, nvidia, 192, 128, 64, 12, 1, 5, false) \
+  X(matrix_128x128x64_w8s3, nvidia, 128, 128, 64, 8, 1, 3, false) \
+  X(matrix_128x128x64_w8s6, nvidia, 128, 128, 64, 8, 1, 6, false) \
+  X(matrix_128x128x64_w8s2, nvidia, 128, 128, 64, 8, 1, 2, false) \
+  X(matrix_128x64x64_w4s3, nvidia, 128, 64, 64, 4, 1, 3, false) \
+  X(matrix_64x128x64_w4s4, nvidia, 64, 128, 64, 4, 1, 4, false) \
+  X(matrix_64x128x64_w4s2, nvidia, 64, 128, 64, 4, 1, 2, false) \
+  X(matrix_64x64x64_w4s4, nvidia, 64, 64, 64, 4, 1, 4, false) \
+  X(matrix_64x32x64_w4s8, nvidia, 64, 32, 64, 4, 1, 8, false) \
+  X(matrix_64x16x64_w4s10, nvidia, 64, 16, 64, 4, 1, 10, false) \
+  X(matrix_128x64x16_w4s2, nvidia, 128, 64, 16, 4, 1, 2, false) \
+  X(matrix_64x64x16_w4s2, nvidia, 64, 64, 16, 4, 1, 2, false) \
   X(matrix_128x128x32, nvidia, 128, 128, 32, 8, 1, 2, false)     \
   X(matrix_128x64x32, nvidia, 128, 64, 32, 4, 1, 2, false)       \
   X(matrix_64x128x32, nvidia, 64, 128, 32, 4, 1, 2, false)       \
@@ -64,5 +77,5 @@ struct MatrixParams {
 #define MATRIX_STAGE_SLOTS(bytes, BM, BN, BK) ((BM + BN) * BK * bytes / 16)
 #define MATRIX_LARGER(a, b) ((a) > (b) ? (a) : (b))
 #define MATRIX_SLOTS(LEAN, bytes, BM, BN, BK, WM, WN, STAGES, GATHER)                            \
-  MATRIX_LARGER((LEAN ? 1 : STAGES) * MATRIX_STAGE_SLOTS(bytes, BM, BN, BK) + (GATHER ? BM : 0), \
-                WM * WN * 16 * MATRIX_BAND_PITCH(MATRIX_BAND_COLUMNS(LEAN, BN / WN, WM * WN)))
+  (MATRIX_BIAS_SLOTS(LEAN, bytes, BN) + MATRIX_LARGER((LEAN ? 1 : STAGES) * MATRIX_STAGE_SLOTS(bytes, BM, BN, BK) + (GATHER ? BM : 0), \
+                WM * WN * 16 * MATRIX_BAND_PITCH(MATRIX_BAND_COLUMNS(LEAN, BN / WN, WM * WN))))

@@ -4,6 +4,7 @@
 //
 // A chunk is 8 channels, which fill a slot. A unit is a chunk at one tap: 8 rows of the weights.
 #include "dense/matrix_epilogue.h"
+#include "dense/packed_epilogue.h"
 #include "dense/patch_loaders.h"
 #include "pipeline.h"
 
@@ -13,20 +14,24 @@ METAL_FUNC Spot row_spot(uint position, Part part, CONSTANT(PatchParams) p) {
   return spot_of(place_in_image(in_strip, p), exists, part, p.gemm);
 }
 
-template <int BM, int BN, int UNITS, int WM, int WN, int STAGES>
+template <int BM, int BN, int UNITS, int WM, int WN, int STAGES, int KB>
 METAL_FUNC void convolve_patch(Source<half> x, Source<half> weights, Source<float> bias,
                                Source<half> residual, Sink<half> y, Sink<float> partials,
                                CONSTANT(PatchParams) p, Position at, Shared shared) {
   CONSTANT(Conv) conv = p.gemm.conv;
   const Block block = block_at<BM, BN>(at.group, p.grid, p.gemm);
-  PatchLoader<32 * WM * WN> a;
+  constexpr uint BIAS_SLOTS = MATRIX_BIAS_SLOTS(LEAN_TILES, 2, BN);
+  const Shared own_bias = advance(shared, KB * 64 - BIAS_SLOTS);
+  const bool packs = BIAS_SLOTS > 0 && p.grid.packs != 0;
+  if (packs) load_bias<BN>(own_bias, bias, block, at.tid, p.gemm);
+  PatchLoader<32 * WM * WN, KB * 64> a;
   start(a, x, block, at.tid, advance(shared, STAGES * UNITS * BN), p);
   UnitLoader<BN, UNITS, 32 * WM * WN> b = {advance(weights, block.product * conv.weights_size),
                                            at.tid, 0, 0};
 
   const uint row = at.tid / 32 % WM * 16, column = WN == 1 ? 0 : at.tid / 32 / WM * (BN / WN);
   Tile<half, BM / WM, BN / WN, WM> tile;
-  start_on_patch<BN>(tile, row, column, at.tid % 32);
+  start_on_patch<BN>(tile, a.apart, row, column, at.tid % 32);
 
   // Only the last patch may have an odd count of chunks. One of zeros follows it.
   const uint all_chunks = (conv.group_inputs + 7) / 8, all_twos = (all_chunks + 1) / 2;
@@ -46,12 +51,13 @@ METAL_FUNC void convolve_patch(Source<half> x, Source<half> weights, Source<floa
   }
 
   if (block.first_column + column >= p.gemm.N) return;
+  if (packs) return store_packed(tile, y, own_bias, p, shared, block, row, column, at.tid);
   store_tile<WM * WN>(tile, epilogue_of(bias, residual, y, p.epilogue), partials, p, shared, block,
                       row, column, at.tid, true);
 }
 
-#define INSTANTIATE(name, platforms, BM, BN, UNITS, WM, WN, STAGES)                               \
+#define INSTANTIATE(name, platforms, BM, BN, UNITS, WM, WN, STAGES, KB)                               \
   ON_##platforms(SHARED_KERNEL(name##_f16, MATRIX_BUFFERS, half, half, PatchParams, 32 * WM * WN, \
-                               PATCH_SLOTS(LEAN_TILES),                                           \
-                               convolve_patch<BM, BN, UNITS, WM, WN, STAGES>))
+                               KB * 64,                                           \
+                               convolve_patch<BM, BN, UNITS, WM, WN, STAGES, KB>))
 MATRIX_PATCH_VARIANTS(INSTANTIATE)

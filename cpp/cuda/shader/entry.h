@@ -7,21 +7,22 @@
 // entry. Asking for only one resident group then lets the compiler spend registers on starting
 // loads together. Kernels that load into shared memory gain nothing by that.
 #if FAMILY_depthwise_tile || FAMILY_depthwise_column || FAMILY_transposed_depthwise ||          \
-    FAMILY_finish || FAMILY_matrix || FAMILY_matrix_patch || FAMILY_copy || FAMILY_transpose || \
+    FAMILY_finish || FAMILY_matrix || FAMILY_matrix_patch || FAMILY_matrix_stem || FAMILY_copy || FAMILY_transpose || \
     FAMILY_matrix_product
 constexpr bool kAwaitsInputs = true;
 #else
 constexpr bool kAwaitsInputs = false;
 #endif
 
-// Patches need the occupancy that goes with 128 registers.
-#if FAMILY_matrix_patch
-#define SHARED_BOUNDS(threads) threads, 65536 / 128 / (threads)
+// Patches need the occupancy that goes with 128 registers, if shared memory allows it.
+#if FAMILY_matrix_patch || FAMILY_matrix_stem
+__host__ __device__ constexpr int fewer(int a, int b) { return a < b ? a : b; }
+#define SHARED_BOUNDS(threads, slots) threads, fewer(65536 / 128 / (threads), 228 * 64 / ((slots) + 64))
 // Left to itself the compiler saves registers there by waiting for one load before the next.
 #elif FAMILY_reduce || FAMILY_normalize
-#define SHARED_BOUNDS(threads) threads, 65536 / 64 / (threads)
+#define SHARED_BOUNDS(threads, slots) threads, 65536 / 64 / (threads)
 #else
-#define SHARED_BOUNDS(threads) threads
+#define SHARED_BOUNDS(threads, slots) threads
 #endif
 
 // The interpreter needs the occupancy that goes with 64 registers, and pooling needs registers
@@ -44,19 +45,22 @@ constexpr bool kAwaitsInputs = false;
 #define POSITION \
   Position { p.first_group + blockIdx.x, threadIdx.x, blockDim.x }
 
-#define KERNEL_HEAD(name, BUFFERS, In, Out, Params, ...)    \
+// Only dynamic shared memory can pass 48 KB. The driver reads its slots from the size of a symbol,
+// which cannot be 0.
+#define KERNEL_HEAD(name, BUFFERS, In, Out, Params, SLOTS, ...) \
+  __device__ char name##_slots[(SLOTS) + 1]; \
   extern "C" __global__ void __launch_bounds__(__VA_ARGS__) \
       name(BUFFERS(READ_BUFFER, WRITE_BUFFER, In, Out) const __grid_constant__ Params p)
 
 #define KERNEL(name, BUFFERS, In, Out, Params, THREADS, ...)     \
-  KERNEL_HEAD(name, BUFFERS, In, Out, Params, BOUNDS(THREADS)) { \
+  KERNEL_HEAD(name, BUFFERS, In, Out, Params, 0, BOUNDS(THREADS)) { \
     if (!kAwaitsInputs) await_inputs();                          \
     __VA_ARGS__(BUFFERS(SOURCE, SINK, In, Out) p, POSITION);     \
   }
 
 #define SHARED_KERNEL(name, BUFFERS, In, Out, Params, THREADS, SLOTS, ...)       \
-  KERNEL_HEAD(name, BUFFERS, In, Out, Params, SHARED_BOUNDS(THREADS)) {          \
-    __shared__ __align__(1024) float4 slots[SLOTS];                              \
+  KERNEL_HEAD(name, BUFFERS, In, Out, Params, SLOTS, SHARED_BOUNDS(THREADS, SLOTS)) {          \
+    extern __shared__ __align__(1024) float4 slots[];                              \
     if (!kAwaitsInputs) await_inputs();                                          \
     const Shared shared = kAwaitsInputs ? pinned(Shared{slots}) : Shared{slots}; \
     __VA_ARGS__(BUFFERS(SOURCE, SINK, In, Out) p, POSITION, shared);             \

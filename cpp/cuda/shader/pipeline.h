@@ -20,34 +20,56 @@ METAL_FUNC void pin(Loader& loader) {
   loader.column = pinned(loader.column);
 }
 
+// A threadgroup that is alone on its core has no other to fill the gap between two products, so it
+// starts each before the last has ended. That keeps one more stage from being refilled.
+template <typename Sums, int STAGES, uint SLOTS>
+constexpr int kRunning = Sums::BY_WARPGROUP && STAGES > 2 && SLOTS > 113 * 64;
+
+template <int STAGES, uint STAGE_SLOTS>
+METAL_FUNC uint next_stage(uint stage) {
+  return stage == (STAGES - 1) * STAGE_SLOTS ? 0 : stage + STAGE_SLOTS;
+}
+
 template <int STAGES, uint STAGE_SLOTS, uint A_SLOTS, int BK, int BN, typename Sums, typename A,
           typename B, typename Params>
 METAL_FUNC void accumulate(Sums& tile, A& a, B& b, const Params& p, Shared stages, uint first_step,
                            uint steps, bool busy) {
+  constexpr int RUNNING = kRunning<Sums, STAGES, STAGES * STAGE_SLOTS>;
+  constexpr uint AHEAD = STAGES - 1 - RUNNING;
   pin(b);
   if constexpr (!A::GATHERS) pin(a);
-  // Each turn loads one step and multiplies the one loaded STAGES - 1 turns before, which lies in
-  // the stage that the next turn refills.
-  uint stage = 0;
-  ROLLED for (uint turn = 0; turn < steps + STAGES - 1; ++turn) {
-    if (turn == 0) await_inputs();  // Before the loop, compilers move it ahead of all the set-up.
-    const bool primed = turn >= STAGES - 1;
-    if (primed) {
-      await_stages<STAGES - 2>(tile);
-      threadgroup_barrier(mem_flags::mem_threadgroup);
-    }
-    if (turn < steps) {
-      const uint k = (first_step + turn) * BK;
+  ROLLED for (uint step = 0; step < min(AHEAD, steps); ++step) {
+    load(b, advance(stages, step * STAGE_SLOTS), (first_step + step) * BK, p);
+  }
+  await_inputs();
+  ROLLED for (uint step = 0; step < AHEAD; ++step) {
+    if (step < steps) load(a, advance(stages, step * STAGE_SLOTS), (first_step + step) * BK, p);
+    end_stage();
+  }
+
+  uint stage = 0, spare = AHEAD * STAGE_SLOTS;
+  ROLLED for (uint step = 0; step < steps; ++step) {
+    await_stages<AHEAD - 1>(tile);
+    threadgroup_barrier(mem_flags::mem_threadgroup);
+    const auto multiply = [&] {
+      multiply_add<BK, BN>(tile, advance(stages, stage), advance(stages, stage + A_SLOTS));
+    };
+    if (Sums::BY_WARPGROUP) multiply();
+    if (step + AHEAD < steps) {
+      const uint k = (first_step + step + AHEAD) * BK;
       // The slowest copies start first, and gathering, which may have to wait, comes last.
-      if (!A::GATHERS) load(a, advance(stages, stage), k, p);
-      load(b, advance(stages, stage), k, p);
-      if (A::GATHERS) load(a, advance(stages, stage), k, p);
+      if (!A::GATHERS) load(a, advance(stages, spare), k, p);
+      load(b, advance(stages, spare), k, p);
+      if (A::GATHERS) load(a, advance(stages, spare), k, p);
     }
     end_stage();
-    stage = stage == (STAGES - 1) * STAGE_SLOTS ? 0 : stage + STAGE_SLOTS;
-    if (primed && busy)
-      multiply_add<BK, BN>(tile, advance(stages, stage), advance(stages, stage + A_SLOTS));
+    if (!Sums::BY_WARPGROUP && busy) multiply();
+    await_products<RUNNING>(tile);
+    stage = next_stage<STAGES, STAGE_SLOTS>(stage);
+    spare = next_stage<STAGES, STAGE_SLOTS>(spare);
   }
+  await_products<0>(tile);
+  await_stages<0>(tile);  // With no steps, what the caller began to load.
   threadgroup_barrier(mem_flags::mem_threadgroup);
 }
 
@@ -55,9 +77,10 @@ template <int STAGES, int UNITS, int BN, typename Sums, typename A, typename B, 
 METAL_FUNC void accumulate_patch(Sums& tile, A& a, B& b, const Params& p, Shared stages, uint units,
                                  bool is_first) {
   constexpr uint STAGE_SLOTS = UNITS * BN;
-  a.pixels = pinned(a.pixels);
+  constexpr int RUNNING = kRunning<Sums, STAGES, A::SLOTS>;
+  constexpr uint AHEAD = STAGES - 1 - RUNNING;
   a.patch = pinned(a.patch);
-  ROLLED for (uint step = 0; step < STAGES - 1 && step * UNITS < units; ++step) {
+  ROLLED for (uint step = 0; step < AHEAD && step * UNITS < units; ++step) {
     load(b, advance(stages, step * STAGE_SLOTS), p);
   }
   if (is_first) {
@@ -69,17 +92,22 @@ METAL_FUNC void accumulate_patch(Sums& tile, A& a, B& b, const Params& p, Shared
   await_stages<0>(tile);
   realign(a, p);
 
-  // Each step refills the stage that the one before it multiplied.
-  uint stage = 0, spare = (STAGES - 1) * STAGE_SLOTS;
+  uint stage = 0, spare = AHEAD * STAGE_SLOTS;
   ROLLED for (uint unit = 0; unit < units; unit += UNITS) {
-    await_stages<STAGES - 2>(tile);
+    await_stages<AHEAD - 1>(tile);
     threadgroup_barrier(mem_flags::mem_threadgroup);
-    if (unit + (STAGES - 1) * UNITS < units) load(b, advance(stages, spare), p);
+    const auto multiply = [&] {
+      multiply_add_pairs<UNITS / 2, BN>(tile, a.patch, a.apart, a.pairs, unit / 2,
+                                        (units - unit + 1) / 2, advance(stages, stage));
+    };
+    if (Sums::BY_WARPGROUP) multiply();
+    if (unit + AHEAD * UNITS < units) load(b, advance(stages, spare), p);
     end_stage();
-    multiply_add_pairs<UNITS / 2, BN>(tile, a.patch, a.pairs, unit / 2, (units - unit + 1) / 2,
-                                      advance(stages, stage));
-    spare = stage;
-    stage = stage == (STAGES - 1) * STAGE_SLOTS ? 0 : stage + STAGE_SLOTS;
+    if (!Sums::BY_WARPGROUP) multiply();
+    await_products<RUNNING>(tile);
+    stage = next_stage<STAGES, STAGE_SLOTS>(stage);
+    spare = next_stage<STAGES, STAGE_SLOTS>(spare);
   }
+  await_products<0>(tile);
   threadgroup_barrier(mem_flags::mem_threadgroup);
 }

@@ -99,6 +99,7 @@ METAL_FUNC void mma(float4& sums, uint4 a, uint b_top, uint b_bottom) {
       : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "r"(b_top), "r"(b_bottom));
 }
 
+// A warpgroup only starts it: see await_products().
 template <int BK, int BN, int TM, int TN, int WM>
 METAL_FUNC void multiply_add(Tile<half, TM, TN, WM>& tile, Shared a, Shared b) {
   constexpr uint BAND = WM * 16 * BK * 2;  // In bytes, as are all the offsets here.
@@ -112,7 +113,7 @@ METAL_FUNC void multiply_add(Tile<half, TM, TN, WM>& tile, Shared a, Shared b) {
         wgmma(tile.sums[i], a_parts + (k * 2 + i * BAND) / 16, b_parts + k * BN * 2 / 16);
       }
     }
-    finish_wgmmas();
+    end_wgmmas();
   } else {
     // Going along a permuted row is an exclusive or on the address; anything else is an offset.
     UNROLL for (uint k = 0; k < BK; k += 16) {
@@ -154,42 +155,56 @@ METAL_FUNC void multiply_add(Tile<float, TM, TN, WM>& tile, Shared a, Shared b) 
   }
 }
 
+// Until at most PENDING calls of multiply_add() are still running.
+template <int PENDING, typename Sums>
+METAL_FUNC void await_products(Sums& tile) {
+  if constexpr (Sums::BY_WARPGROUP) {
+    await_wgmmas<PENDING>();
+    if (PENDING > 0) return;
+    // Or the compiler could read the sums before the wait.
+    UNROLL for (auto& band : tile.sums) {
+      UNROLL for (float4& v : band) asm volatile("" : "+f"(v.x), "+f"(v.y), "+f"(v.z), "+f"(v.w));
+    }
+  }
+}
+
 template <int BN, int TM, int TN, int WM>
-METAL_FUNC void start_on_patch(Tile<half, TM, TN, WM>& tile, uint row, uint column,
+METAL_FUNC void start_on_patch(Tile<half, TM, TN, WM>& tile, uint apart, uint row, uint column,
                                uint simd_lane) {
   tile = {};
   if constexpr (Tile<half, TM, TN, WM>::BY_WARPGROUP) {
-    static_assert(TN == BN && WM == 4);
+    static_assert(TN == BN);
+    tile.a = WM == 4 ? 0 : __shfl_sync(~0u, row / 64 * 8 * apart, 0);
   } else {
-    tile.a = row + simd_lane % 16;
+    tile.a = (row / 8 + simd_lane / 8 % 2) * apart + simd_lane % 8;
     tile.b = simd_lane / 8 % 2 * BN + column + simd_lane % 8;
   }
 }
 
 template <uint COUNT, int TM, int TN, int WM>
-METAL_FUNC void wgmma_pairs(Tile<half, TM, TN, WM>& tile, uint a, Shared pairs, uint first,
-                            uint b) {
-  const auto b_parts = plain_operand(b / 16 + (TN << 16));
+METAL_FUNC void wgmma_pairs(Tile<half, TM, TN, WM>& tile, uint a, uint apart, Shared pairs,
+                            uint first, uint b) {
+  const auto b_parts = plain_operand(b / 16 + (TN << 16), 8);
   uint a_parts[COUNT];
   UNROLL for (uint k = 0; k < COUNT; ++k) a_parts[k] = read_word(pairs, first + k) + a / 16;
   start_wgmmas();
   UNROLL for (uint k = 0; k < COUNT; ++k) {
     UNROLL for (uint i = 0; i < TM / 16; ++i) {
-      wgmma(tile.sums[i], plain_operand(a_parts[k] + i * WM * 16), b_parts + k * 2 * TN);
+      wgmma(tile.sums[i], plain_operand(a_parts[k] + i * WM * 2 * apart, apart), b_parts + k * 2 * TN);
     }
   }
-  finish_wgmmas();
+  end_wgmmas();
 }
 
 template <uint MOST, int BN, int TM, int TN, int WM>
-METAL_FUNC void multiply_add_pairs(Tile<half, TM, TN, WM>& tile, Shared patch, Shared pairs,
+METAL_FUNC void multiply_add_pairs(Tile<half, TM, TN, WM>& tile, Shared patch, uint apart, Shared pairs,
                                    uint first, uint count, Shared b) {
   const uint own_a = shared_address(patch, tile.a);
   const uint own_b = shared_address(b, tile.b);
   if constexpr (Tile<half, TM, TN, WM>::BY_WARPGROUP) {
-    if (count >= MOST) return wgmma_pairs<MOST>(tile, own_a, pairs, first, own_b);
+    if (count >= MOST) return wgmma_pairs<MOST>(tile, own_a, apart, pairs, first, own_b);
     ROLLED for (uint k = 0; k < count; ++k) {
-      wgmma_pairs<1>(tile, own_a, pairs, first + k, own_b + k * 2 * BN * 16);
+      wgmma_pairs<1>(tile, own_a, apart, pairs, first + k, own_b + k * 2 * BN * 16);
     }
   } else {
     UNROLL for (uint k = 0; k < MOST; ++k) {
@@ -198,7 +213,7 @@ METAL_FUNC void multiply_add_pairs(Tile<half, TM, TN, WM>& tile, Shared patch, S
       const uint slot = (pair & 0xffff) + threadIdx.x / 16 % 2 * (pair >> 16);
       uint4 a_parts[TM / 16];
       UNROLL for (uint i = 0; i < TM / 16; ++i) {
-        a_parts[i] = load_matrices(own_a + (slot + i * WM * 16) * 16);
+        a_parts[i] = load_matrices(own_a + (slot + i * WM * 2 * apart) * 16);
       }
       UNROLL for (uint j = 0; j < TN / 8; ++j) {
         const uint2 b_parts = load_two_transposed(own_b + (k * 2 * BN + j * 8) * 16);
@@ -238,5 +253,23 @@ METAL_FUNC void write_band(Tile<float, TM, TN, WM>& tile, uint index, Shared ban
             tile.sums[i / BANDS * ROWS_IN_BAND + row][i % BANDS * SLICES_IN_BAND + j];
       }
     }
+  }
+}
+
+// Writes WIDTH sums of the `index`th 16 rows, from `first` on, as float16 results: with the bias
+// that lies in shared memory, and clamped. Rounding keeps order, so it may come before the clamp.
+template <int WIDTH, uint PITCH, int TM, int TN, int WM>
+METAL_FUNC void write_results(Tile<half, TM, TN, WM>& tile, uint index, uint first, Shared bias,
+                              float low, float high, Shared band, uint simd_lane) {
+  half2* own = reinterpret_cast<half2*>(band.slots + simd_lane / 4 * PITCH) + simd_lane % 4;
+  const half2 lows = __float2half2_rn(low), highs = __float2half2_rn(high);
+  const auto result = [&](float left, float right) {
+    return __hmax2_nan(__hmin2_nan(__floats2half2_rn(left, right), highs), lows);
+  };
+  UNROLL for (uint j = 0; j < WIDTH / 8; ++j) {
+    const float2 b = reinterpret_cast<const float2*>(bias.slots)[first / 2 + j * 4 + simd_lane % 4];
+    const float4 sums = tile.sums[index][first / 8 + j];
+    own[j * 4] = result(sums.x + b.x, sums.y + b.y);
+    own[j * 4 + 8 * PITCH * 4] = result(sums.z + b.x, sums.w + b.y);
   }
 }

@@ -18,15 +18,18 @@ METAL_FUNC unsigned long long operand(uint address) {
   return (MODE << 62 | NEXT_ROWS << 32 | NEXT_BLOCK << 16) + (address >> 4 & 0x3fff);
 }
 
-// Describes an operand in unpermuted 8x8 blocks, whose 8 rows, or in B 8 columns, follow
-// one another. `slots` has the first block's slot, and 16 bits up the distance to the next 8 of K.
-METAL_FUNC unsigned long long plain_operand(uint slots) { return 8ull << 32 | slots; }
+// Describes an operand in unpermuted 8x8 blocks, where each 8 rows, or in B 8 columns, are `apart`
+// slots from the next. `slots` has the first block's slot, and 16 bits up the distance to the next 8 of K.
+METAL_FUNC unsigned long long plain_operand(uint slots, uint apart) { return (unsigned long long)apart << 32 | slots; }
 
 METAL_FUNC void start_wgmmas() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
 
-METAL_FUNC void finish_wgmmas() {
-  asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
-  asm volatile("wgmma.wait_group.sync.aligned 0;" ::: "memory");
+METAL_FUNC void end_wgmmas() { asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory"); }
+
+// Until at most PENDING batches are still running.
+template <int PENDING>
+METAL_FUNC void await_wgmmas() {
+  asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(PENDING) : "memory");
 }
 
 // An instruction names each of its registers. The operands come first, so that the sums' numbers
@@ -67,6 +70,13 @@ METAL_FUNC void finish_wgmmas() {
 #define NAMES_17 NAMES_16 ", %66, %67, %68, %69"
 #define SUMS_18 SUMS_17, SUMS(17)
 #define NAMES_18 NAMES_17 ", %70, %71, %72, %73"
+#define SUMS_32 SUMS_18, SUMS(18), SUMS(19), SUMS(20), SUMS(21), SUMS(22), SUMS(23), SUMS(24), \
+  SUMS(25), SUMS(26), SUMS(27), SUMS(28), SUMS(29), SUMS(30), SUMS(31)
+#define NAMES_32 NAMES_18 \
+  ", %74, %75, %76, %77, %78, %79, %80, %81, %82, %83, %84, %85, %86, %87" \
+  ", %88, %89, %90, %91, %92, %93, %94, %95, %96, %97, %98, %99, %100, %101" \
+  ", %102, %103, %104, %105, %106, %107, %108, %109, %110, %111, %112, %113, %114, %115" \
+  ", %116, %117, %118, %119, %120, %121, %122, %123, %124, %125, %126, %127, %128, %129"
 
 // The flags after the operands: add to the sums, negate neither, and only B has its
 // rows along N.
@@ -80,12 +90,16 @@ METAL_FUNC void finish_wgmmas() {
 // clang-format on
 
 WGMMA(2, 16)
+WGMMA(3, 24)
 WGMMA(4, 32)
+WGMMA(5, 40)
 WGMMA(6, 48)
 WGMMA(7, 56)
 WGMMA(8, 64)
 WGMMA(9, 72)
 WGMMA(10, 80)
 WGMMA(12, 96)
+WGMMA(14, 112)
 WGMMA(16, 128)
 WGMMA(18, 144)
+WGMMA(32, 256)

@@ -115,9 +115,12 @@ Paths Lowered::paths(int block_rows, int block_columns, const Paths& more) const
 }
 
 MatrixGrid matrix_grid(const Convolution& conv, const Lowered& lowered, int block_columns,
-                       int splits) {
+                       int splits, bool on_apple) {
+  const bool packs = !on_apple && conv.dtype == DType::float16 && splits == 1 &&
+                     !conv.has_residual && !conv.filter.has_slopes &&
+                     conv.filter.group_outputs() % 8 == 0 && conv.y_alignment() % 8 == 0;
   return {divisor(ceil_div<int64_t>(lowered.gemm.N, block_columns)), divisor(lowered.parts),
-          divisor(splits), uint(conv.batch * conv.image_outputs())};
+          divisor(splits), uint(conv.batch * conv.image_outputs()), packs};
 }
 
 }  // namespace mtlconv::gpu

@@ -33,7 +33,7 @@ struct Lowered {
 Lowered lower(const Convolution& conv, bool units = false);
 
 MatrixGrid matrix_grid(const Convolution& conv, const Lowered& lowered, int block_columns,
-                       int splits);
+                       int splits, bool on_apple);
 
 inline int64_t groups_in(const MatrixGrid& grid, int64_t positions, int block_rows) {
   return ceil_div<int64_t>(positions, block_rows) * grid.column_blocks.value * grid.parts.value *

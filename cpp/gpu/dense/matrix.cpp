@@ -37,7 +37,7 @@ struct Matrix : Variant {
     const MatrixParams p = {0,
                             lowered.gemm,
                             epilogue_params(conv),
-                            matrix_grid(conv, lowered, bn, splits),
+                            matrix_grid(conv, lowered, bn, splits, on_apple),
                             divisor(inputs),
                             masks,
                             inputs_come_in(conv, 2),

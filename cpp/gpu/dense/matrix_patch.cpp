@@ -27,10 +27,10 @@ struct Strips {
 };
 
 struct MatrixPatch : Variant {
-  int bm, bn, step_units, wm, wn, stages;
+  int bm, bn, step_units, wm, wn, stages, kilobytes;
 
   Packing packing(const Convolution& conv) const { return in_units(*lowering_of(conv)); }
-  Needs needs() const { return {32 * wm * wn, PATCH_SLOTS(on_apple), true}; }
+  Needs needs() const { return {32 * wm * wn, kilobytes * 64, true}; }
 
   bool supports(const Convolution& conv) const {
     if (conv.dtype != DType::float16 || !lowering_of(conv) || !has_headroom(conv)) {
@@ -67,7 +67,7 @@ struct MatrixPatch : Variant {
     PatchParams p = {};
     p.gemm = lowered.gemm;
     p.epilogue = epilogue_params(conv);
-    p.grid = matrix_grid(conv, lowered, bn, splits);
+    p.grid = matrix_grid(conv, lowered, bn, splits, on_apple);
     p.strips = divisor(strips.count);
     p.strip_width = uint(strips.width);
     p.pixels = uint(strips.pixels);
@@ -90,7 +90,7 @@ struct MatrixPatch : Variant {
   // Leaves room to multiply a count of chunks by the number of splits.
   static constexpr uint kDeepest = 1 << 26;
   // Leaves room for the last patch, which runs past the last position.
-  static constexpr double kLargest = kElementLimit - PATCH_SLOTS(false);
+  static constexpr double kLargest = kElementLimit - (1 << 14);
 
   // The chunks that 8 neighbouring threads write lie in different banks.
   static int64_t pitch_of(int64_t pixels, int chunks) {
@@ -110,7 +110,7 @@ struct MatrixPatch : Variant {
 
   // An even count, the same for each of a split's patches; 0 if not even two fit.
   int chunks_in_patch(const Lowered& lowered, int64_t pixels, int twos) const {
-    const int64_t room = needs().slots - stages * step_units * bn - ceil_div<int64_t>(pixels, 4);
+    const int64_t room = needs().slots - MATRIX_BIAS_SLOTS(on_apple, 2, bn) - stages * step_units * bn - ceil_div<int64_t>(pixels, 4);
     for (int fit = int(std::min<int64_t>(twos, room / pixels / 2)); fit > 0; --fit) {
       const int chunks = 2 * ceil_div(twos, ceil_div(twos, fit));
       if (pixel_slots(lowered, chunks) * pitch_of(pixels, chunks) + pair_slots(lowered, chunks) <=
