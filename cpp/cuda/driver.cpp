@@ -218,8 +218,12 @@ class CudaDriver : public Driver {
     const bool overlaps =
         pipeline.awaits_inputs && gains_by_overlap(dispatch, properties_.multiProcessorCount);
     const cudaStream_t target = recording_ ? recorder() : stream();
-    const cudaLaunchConfig_t config = {
-        dim3(dispatch.groups), dim3(dispatch.threads), pipeline.shared_bytes, target, &overlap, overlaps};
+    const cudaLaunchConfig_t config = {dim3(dispatch.groups),
+                                       dim3(dispatch.threads),
+                                       pipeline.shared_bytes,
+                                       target,
+                                       &overlap,
+                                       overlaps};
     check(cudaLaunchKernelExC(&config, pipeline.kernel, arguments), "launch a kernel");
     const auto commands = open_;
     if (++open_dispatches_ >= kMostDispatches) flush();

@@ -33,8 +33,8 @@ METAL_FUNC void accumulate_patch(thread Sums& tile, thread A& a, thread B& b, CO
     if (unit > 0) threadgroup_barrier(mem_flags::mem_threadgroup);
     load(b, stage, p);
     threadgroup_barrier(mem_flags::mem_threadgroup);
-    multiply_add_pairs<UNITS / 2, BN>(tile, a.patch, a.apart, a.pairs, unit / 2, (units - unit + 1) / 2,
-                                      stage);
+    multiply_add_pairs<UNITS / 2, BN>(tile, a.patch, a.apart, a.pairs, unit / 2,
+                                      (units - unit + 1) / 2, stage);
   }
   threadgroup_barrier(mem_flags::mem_threadgroup);
 }

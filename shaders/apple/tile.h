@@ -79,7 +79,9 @@ METAL_FUNC Source<uint> as_words(Source<T> source) {
 }
 
 // The offset may be negative, if what is then fetched is not.
-METAL_FUNC Source<half> advance_by_any(Source<half> source, int offset) { return advance(source, uint(offset)); }
+METAL_FUNC Source<half> advance_by_any(Source<half> source, int offset) {
+  return advance(source, uint(offset));
+}
 
 // One element on its way to threadgroup memory: many are fetched, and then written.
 template <typename T>
@@ -148,8 +150,8 @@ METAL_FUNC void start_from_row(thread Tile<T, TM, TN, WM>& tile, Source<float> r
 // Adds the product of 8 of A's columns, where bands of 8 rows are `band` elements apart, and a
 // row of 8x8 blocks of B.
 template <typename T, int TM, int TN, int WM>
-METAL_FUNC void multiply_add_eight(thread Tile<T, TM, TN, WM>& tile, threadgroup const T* a, uint band,
-                                   threadgroup const T* b) {
+METAL_FUNC void multiply_add_eight(thread Tile<T, TM, TN, WM>& tile, threadgroup const T* a,
+                                   uint band, threadgroup const T* b) {
   simdgroup_matrix<T, 8, 8> a_parts[TM / 8];
   simdgroup_matrix<T, 8, 8> b_parts[TN / 8];
   UNROLL for (int i = 0; i < TM / 8; ++i) {
@@ -167,27 +169,28 @@ template <int BK, int BN, typename T, int TM, int TN, int WM>
 METAL_FUNC void multiply_add(thread Tile<T, TM, TN, WM>& tile, Shared a, Shared b) {
   ROLLED for (int k = 0; k < BK / 8; ++k) {
     multiply_add_eight(tile, elements<T>(a) + tile.a + k * 64, BK * 8,
-                               elements<T>(b) + tile.b + k * BN * 8);
+                       elements<T>(b) + tile.b + k * BN * 8);
   }
 }
 
-// The same two for a patch, where the 8 columns of a unit have a slot for each row, and each 8 rows are `apart` slots from the next.
+// The same two for a patch, where the 8 columns of a unit have a slot for each row, and each 8 rows
+// are `apart` slots from the next.
 template <int BN, int TM, int TN, int WM>
-METAL_FUNC void start_on_patch(thread Tile<half, TM, TN, WM>& tile, uint apart, uint row, uint column,
-                               uint simd_lane) {
+METAL_FUNC void start_on_patch(thread Tile<half, TM, TN, WM>& tile, uint apart, uint row,
+                               uint column, uint simd_lane) {
   start<8, BN>(tile, row / 8 * apart, column, simd_lane);
 }
 
 // Takes `count` pairs of units, or MOST if that is fewer, from the `first` in the list `pairs` on.
 // B has a row of 8x8 blocks for each unit.
 template <uint MOST, int BN, int TM, int TN, int WM>
-METAL_FUNC void multiply_add_pairs(thread Tile<half, TM, TN, WM>& tile, Shared patch, uint apart, Shared pairs,
-                                   uint first, uint count, Shared b) {
+METAL_FUNC void multiply_add_pairs(thread Tile<half, TM, TN, WM>& tile, Shared patch, uint apart,
+                                   Shared pairs, uint first, uint count, Shared b) {
   ROLLED for (uint unit = 0; unit < 2 * min(count, MOST); ++unit) {
     const uint pair = read_word(pairs, first + unit / 2);
     const uint slot = (pair & 0xffffu) + unit % 2 * (pair >> 16);
     multiply_add_eight(tile, elements<half>(patch) + tile.a + slot * 8, apart * 8,
-                           elements<half>(b) + tile.b + unit * BN * 8);
+                       elements<half>(b) + tile.b + unit * BN * 8);
   }
 }
 

@@ -35,7 +35,9 @@ struct MatrixGrid {
   Divisor parts;
   Divisor splits;  // Of the reduction. Several leave partial sums, each a dense result.
   uint split_size;
-  uint packs;  // Whether float16 results are finished on the tile, and stored in whole slots.
+  // For store_packed(): the results that one store may take, or 0 if they need more than it does.
+  uint packed_size;
+  uint in_runs;  // Whether narrow stores can be avoided, as each tile's rows follow one another.
 };
 
 #define MATRIX_BUFFERS(READ, WRITE, In, Out) \
@@ -45,6 +47,7 @@ struct MatrixGrid {
 // so that a core holds six.
 #define LEAN_SLOTS 640
 #define MATRIX_BAND_COLUMNS(LEAN, columns, groups) \
-  ((columns) <= (LEAN ? 32 : 80) ? (columns) : (columns) / ((groups) > 4 ? 4 : 2))
+  ((columns) <= (LEAN ? 32 : 80) ? (columns)       \
+                                 : (columns) / ((groups) > 4 && (columns) % 32 == 0 ? 4 : 2))
 #define MATRIX_BIAS_SLOTS(LEAN, bytes, BN) (LEAN || bytes != 2 ? 0 : BN / 4)
 #define MATRIX_BAND_PITCH(columns) (((columns) + 15) / 16 * 4 + 2)

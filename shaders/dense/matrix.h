@@ -17,35 +17,32 @@ struct MatrixParams {
 #define MASKED_TAPS 15
 
 // BM, BN, BK, WM, WN, stages (Apple's pipeline has one in any case), gathered input channels.
-#define MATRIX_F16_VARIANTS(X)                                   \
-  X(matrix_128x256x64_w8s4, nvidia, 128, 256, 64, 8, 1, 4, false) \
-  X(matrix_192x128x64_w12s5, nvidia, 192, 128, 64, 12, 1, 5, false) \
-  X(matrix_128x128x64_w8s3, nvidia, 128, 128, 64, 8, 1, 3, false) \
-  X(matrix_128x128x64_w8s6, nvidia, 128, 128, 64, 8, 1, 6, false) \
-  X(matrix_128x128x64_w8s2, nvidia, 128, 128, 64, 8, 1, 2, false) \
-  X(matrix_128x64x64_w4s3, nvidia, 128, 64, 64, 4, 1, 3, false) \
-  X(matrix_64x128x64_w4s4, nvidia, 64, 128, 64, 4, 1, 4, false) \
-  X(matrix_64x128x64_w4s2, nvidia, 64, 128, 64, 4, 1, 2, false) \
-  X(matrix_64x64x64_w4s4, nvidia, 64, 64, 64, 4, 1, 4, false) \
-  X(matrix_64x32x64_w4s8, nvidia, 64, 32, 64, 4, 1, 8, false) \
-  X(matrix_64x16x64_w4s10, nvidia, 64, 16, 64, 4, 1, 10, false) \
-  X(matrix_128x64x16_w4s2, nvidia, 128, 64, 16, 4, 1, 2, false) \
-  X(matrix_64x64x16_w4s2, nvidia, 64, 64, 16, 4, 1, 2, false) \
-  X(matrix_128x128x32, nvidia, 128, 128, 32, 8, 1, 2, false)     \
-  X(matrix_128x64x32, nvidia, 128, 64, 32, 4, 1, 2, false)       \
-  X(matrix_64x128x32, nvidia, 64, 128, 32, 4, 1, 2, false)       \
-  X(matrix_64x64x64, nvidia, 64, 64, 64, 4, 1, 2, false)         \
-  X(matrix_64x64x32, nvidia, 64, 64, 32, 4, 1, 4, false)         \
-  X(matrix_64x64x32_lean, all, 64, 64, 32, 2, 2, 2, false)       \
-  X(matrix_64x32x32, all, 64, 32, 32, 4, 1, 5, false)            \
-  X(matrix_128x16x32, all, 128, 16, 32, 4, 1, 3, false)          \
-  X(matrix_64x16x64, all, 64, 16, 64, 4, 1, 3, false)            \
-  X(matrix_32x32x64, all, 32, 32, 64, 2, 2, 4, false)            \
-  X(matrix_gather_64x128x32, nvidia, 64, 128, 32, 4, 1, 2, true) \
-  X(matrix_gather_64x64x32, all, 64, 64, 32, 4, 1, 2, true)      \
-  X(matrix_gather_64x32x32, all, 64, 32, 32, 4, 1, 2, true)      \
-  X(matrix_gather_64x16x32, all, 64, 16, 32, 4, 1, 2, true)      \
-  X(matrix_gather_32x32x64, all, 32, 32, 64, 2, 2, 2, true)      \
+#define MATRIX_F16_VARIANTS(X)                                    \
+  X(matrix_128x256x64, nvidia, 128, 256, 64, 8, 1, 4, false)      \
+  X(matrix_192x128x64, nvidia, 192, 128, 64, 12, 1, 5, false)     \
+  X(matrix_128x128x64, nvidia, 128, 128, 64, 8, 1, 3, false)      \
+  X(matrix_128x128x64_deep, nvidia, 128, 128, 64, 8, 1, 6, false) \
+  X(matrix_128x128x32, nvidia, 128, 128, 32, 8, 1, 2, false)      \
+  X(matrix_128x64x64, nvidia, 128, 64, 64, 4, 1, 3, false)        \
+  X(matrix_128x64x32, nvidia, 128, 64, 32, 4, 1, 2, false)        \
+  X(matrix_64x128x64, nvidia, 64, 128, 64, 4, 1, 2, false)        \
+  X(matrix_64x128x64_deep, nvidia, 64, 128, 64, 4, 1, 4, false)   \
+  X(matrix_64x128x32, nvidia, 64, 128, 32, 4, 1, 2, false)        \
+  X(matrix_64x64x64, nvidia, 64, 64, 64, 4, 1, 2, false)          \
+  X(matrix_64x64x64_deep, nvidia, 64, 64, 64, 4, 1, 4, false)     \
+  X(matrix_64x64x32, nvidia, 64, 64, 32, 4, 1, 4, false)          \
+  X(matrix_64x64x16, nvidia, 64, 64, 16, 4, 1, 2, false)          \
+  X(matrix_64x32x64_deep, nvidia, 64, 32, 64, 4, 1, 8, false)     \
+  X(matrix_64x64x32_lean, all, 64, 64, 32, 2, 2, 2, false)        \
+  X(matrix_64x32x32, all, 64, 32, 32, 4, 1, 5, false)             \
+  X(matrix_128x16x32, all, 128, 16, 32, 4, 1, 3, false)           \
+  X(matrix_64x16x64, all, 64, 16, 64, 4, 1, 3, false)             \
+  X(matrix_32x32x64, all, 32, 32, 64, 2, 2, 4, false)             \
+  X(matrix_gather_64x128x32, nvidia, 64, 128, 32, 4, 1, 2, true)  \
+  X(matrix_gather_64x64x32, all, 64, 64, 32, 4, 1, 2, true)       \
+  X(matrix_gather_64x32x32, all, 64, 32, 32, 4, 1, 2, true)       \
+  X(matrix_gather_64x16x32, all, 64, 16, 32, 4, 1, 2, true)       \
+  X(matrix_gather_32x32x64, all, 32, 32, 64, 2, 2, 2, true)       \
   X(matrix_gather_32x64x64, nvidia, 32, 64, 64, 2, 2, 2, true)
 
 #define MATRIX_F32_VARIANTS(X)                                   \
@@ -76,6 +73,7 @@ struct MatrixParams {
 // Afterwards the results pass through it, in a band of 16 rows for each SIMD group.
 #define MATRIX_STAGE_SLOTS(bytes, BM, BN, BK) ((BM + BN) * BK * bytes / 16)
 #define MATRIX_LARGER(a, b) ((a) > (b) ? (a) : (b))
-#define MATRIX_SLOTS(LEAN, bytes, BM, BN, BK, WM, WN, STAGES, GATHER)                            \
-  (MATRIX_BIAS_SLOTS(LEAN, bytes, BN) + MATRIX_LARGER((LEAN ? 1 : STAGES) * MATRIX_STAGE_SLOTS(bytes, BM, BN, BK) + (GATHER ? BM : 0), \
-                WM * WN * 16 * MATRIX_BAND_PITCH(MATRIX_BAND_COLUMNS(LEAN, BN / WN, WM * WN))))
+#define MATRIX_SLOTS(LEAN, bytes, BM, BN, BK, WM, WN, STAGES, GATHER)                             \
+  (MATRIX_BIAS_SLOTS(LEAN, bytes, BN) +                                                           \
+   MATRIX_LARGER((LEAN ? 1 : STAGES) * MATRIX_STAGE_SLOTS(bytes, BM, BN, BK) + (GATHER ? BM : 0), \
+                 WM * WN * 16 * MATRIX_BAND_PITCH(MATRIX_BAND_COLUMNS(LEAN, BN / WN, WM * WN))))

@@ -3,7 +3,6 @@
 // tile each.
 #include "dense/input_loaders.h"
 #include "dense/matrix_epilogue.h"
-#include "dense/packed_epilogue.h"
 #include "dense/weight_loader.h"
 #include "pipeline.h"
 
@@ -28,11 +27,10 @@ METAL_FUNC void convolve(Source<T> x, Source<T> weights, Source<float> bias, Sou
   const uint first_step = divide(all_steps * block.split, p.grid.splits).quotient;
   const uint steps = divide(all_steps * (block.split + 1), p.grid.splits).quotient - first_step;
 
-  constexpr uint BIAS_SLOTS = MATRIX_BIAS_SLOTS(LEAN_TILES, sizeof(T), BN);
-  const Shared own_bias = advance(
-      shared, MATRIX_SLOTS(LEAN_TILES, sizeof(T), BM, BN, BK, WM, WN, STAGES, InputLoader::GATHERS) - BIAS_SLOTS);
-  const bool packs = BIAS_SLOTS > 0 && p.grid.packs != 0;
-  if (packs) load_bias<BN>(own_bias, bias, block, at.tid, p.gemm);
+  const Shared own_bias = advance(shared, MATRIX_SLOTS(LEAN_TILES, sizeof(T), BM, BN, BK, WM, WN,
+                                                       STAGES, InputLoader::GATHERS) -
+                                              MATRIX_BIAS_SLOTS(LEAN_TILES, sizeof(T), BN));
+  load_bias<T, BN, 32 * WM * WN>(own_bias, bias, block, at.tid, p);
   WeightLoader<T, BM, BN, BK, 32 * WM * WN> b;
   start(b, weights, block, at.tid, p.gemm.conv);
   InputLoader a;
@@ -60,7 +58,6 @@ METAL_FUNC void convolve(Source<T> x, Source<T> weights, Source<float> bias, Sou
                                                                     first_step, steps, busy);
 
   if (!busy) return;
-  if (packs) return store_packed(tile, y, own_bias, p, shared, block, row, column, at.tid);
   if (are_final && block.first_position + BM <= p.gemm.M) {
     const uint pitch = p.gemm.conv.y_pitch;
     write_tile(tile, whole_tiles_sink(y, partials, is_split),
@@ -68,8 +65,8 @@ METAL_FUNC void convolve(Source<T> x, Source<T> weights, Source<float> bias, Sou
                pitch, columns);
     return;
   }
-  store_tile<WM * WN>(tile, epilogue_of(bias, residual, y, p.epilogue), partials, p, shared, block,
-                      row, column, at.tid, !are_final);
+  store_tile<WM * WN>(tile, epilogue_of(bias, residual, y, p.epilogue), partials, p, shared,
+                      own_bias, block, row, column, at.tid, !are_final);
 }
 
 #define LOADER_false SlotLoader

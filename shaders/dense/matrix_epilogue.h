@@ -1,8 +1,8 @@
-// How the sums of the kernels on the matrix tile reach device memory. `Params` is either family's.
+// How the sums of the kernels on the matrix tile reach device memory. `Params` is any family's.
 #pragma once
 
 #include "dense/gemm.h"
-#include "tile.h"
+#include "packed.h"
 #include "vectors.h"
 
 // The first argument only selects the overload.
@@ -67,19 +67,72 @@ METAL_FUNC void store_band(Epilogue<T> e, Sink<float> partials, CONSTANT(Params)
   }
 }
 
+// Starts to bring the bias of each of the block's columns to `room`, if store_packed() will want
+// it.
+template <typename T, int BN, int THREADS, typename Params>
+METAL_FUNC void load_bias(Shared room, Source<float> bias, Block block, uint tid,
+                          CONSTANT(Params) p) {
+  if (MATRIX_BIAS_SLOTS(LEAN_TILES, sizeof(T), BN) == 0 || p.grid.packed_size == 0) return;
+  UNROLL for (uint first = 0; first < BN; first += THREADS) {
+    if (first + tid >= BN) continue;
+    const uint column = block.first_column + first + tid;
+    write_element(room, first + tid,
+                  fetch(column < p.gemm.N, bias, column_spot(column, block.part, p.gemm).channel));
+  }
+}
+
+// What store_packed() needs to know of a SIMD group's tile.
+template <typename T>
+struct PackedStore {
+  Sink<T> y;
+  Shared bias;
+  float low;
+  float high;
+  uint size;  // These two are MatrixGrid's.
+  bool in_runs;
+  uint columns;  // That exist, from its first on.
+  uint first_position;
+  uint first_column;
+  Part part;
+};
+
+template <typename T, typename Params>
+METAL_FUNC Spot row_spot(PackedStore<T> store, uint row, CONSTANT(Params) p) {
+  return row_spot(store.first_position + row, store.part, p);
+}
+
+template <typename T, typename Params>
+METAL_FUNC Spot column_spot(PackedStore<T> store, uint column, CONSTANT(Params) p) {
+  return column_spot(store.first_column + column, store.part, p.gemm);
+}
+
 // Stores the tile of one of GROUPS SIMD groups, which starts at `row` and `column` of the block.
 // Which lane holds which sum is the platform's secret, so they pass through threadgroup memory, a
 // band at a time. The family's own row_spot() says where a position goes.
 template <int GROUPS, typename T, int TM, int TN, int WM, typename Params>
 METAL_FUNC void store_tile(thread Tile<T, TM, TN, WM>& tile, Epilogue<T> e, Sink<float> partials,
-                           CONSTANT(Params) p, Shared shared, Block block, uint row, uint column,
-                           uint tid, bool adds_bias) {
+                           CONSTANT(Params) p, Shared shared, Shared own_bias, Block block,
+                           uint row, uint column, uint tid, bool adds_bias) {
+  const uint left = block.first_column + column;
+  const PackedStore<T> packed = {e.y,
+                                 advance(own_bias, column / 4),
+                                 e.p.low,
+                                 e.p.high,
+                                 p.grid.packed_size,
+                                 p.grid.in_runs != 0,
+                                 p.gemm.N - left,
+                                 block.first_position + row,
+                                 left,
+                                 block.part};
+  if (store_packed(tile, packed, shared, p)) return;
+
   constexpr int WIDTH = MATRIX_BAND_COLUMNS(LEAN_TILES, TN, GROUPS);
   constexpr uint BANDS = TN / WIDTH, PITCH = MATRIX_BAND_PITCH(WIDTH);
+  static_assert(WIDTH % 8 == 0, "a band is made of whole matrices");
   const Shared band = advance(shared, tid / 32 * 16 * PITCH);
   const uint simd_lane = tid % 32;
   ROLLED for (uint index = 0; index < TM / 16 * BANDS; ++index) {
-    const uint first_column = block.first_column + column + index % BANDS * WIDTH;
+    const uint first_column = left + index % BANDS * WIDTH;
     if (BANDS > 1 && first_column >= p.gemm.N) continue;
     write_band<WIDTH, PITCH>(tile, index, band, simd_lane);
     if (index % BANDS == 0) {

@@ -21,44 +21,36 @@ struct PatchParams {
 
 // BM, BN, units in a step, WM, WN, stages, KB of threadgroup memory. The patch takes what the
 // stages leave of that.
-#define MATRIX_PATCH_VARIANTS(X)                        \
-  X(matrix_patch_256x64_u18w8s2k112, nvidia, 256, 64, 18, 8, 1, 2, 112) \
-  X(matrix_patch_256x64_u18w8s4k226, nvidia, 256, 64, 18, 8, 1, 4, 226) \
-  X(matrix_patch_128x64_u18w4s2k74, nvidia, 128, 64, 18, 4, 1, 2, 74) \
-  X(matrix_patch_128x64_u12w4s2k56, nvidia, 128, 64, 12, 4, 1, 2, 56) \
-  X(matrix_patch_128x128_u18w8s4k226, nvidia, 128, 128, 18, 8, 1, 4, 226) \
-  X(matrix_patch_128x128_u6w8s4k112, nvidia, 128, 128, 6, 8, 1, 4, 112) \
-  X(matrix_patch_128x128_u8w8s2k112, nvidia, 128, 128, 8, 8, 1, 2, 112) \
-  X(matrix_patch_256x128_u6w16s6k226, nvidia, 256, 128, 6, 16, 1, 6, 226) \
-  X(matrix_patch_128x24_u18w4s2k56, nvidia, 128, 24, 18, 4, 1, 2, 56) \
-  X(matrix_patch_128x24_u18w4s2k37, nvidia, 128, 24, 18, 4, 1, 2, 37) \
-  X(matrix_patch_128x16_u18w4s2k37, nvidia, 128, 16, 18, 4, 1, 2, 37) \
-  X(matrix_patch_256x16_u18w4s2k56, nvidia, 256, 16, 18, 4, 1, 2, 56) \
-  X(matrix_patch_64x32_u18w4s5k112, nvidia, 64, 32, 18, 4, 1, 5, 112) \
-  X(matrix_patch_64x32_u24w4s4k112, nvidia, 64, 32, 24, 4, 1, 4, 112) \
-  X(matrix_patch_128x40_u18w4s2k56, nvidia, 128, 40, 18, 4, 1, 2, 56) \
-  X(matrix_patch_128x56_u10w4s2k56, nvidia, 128, 56, 10, 4, 1, 2, 56) \
-  X(matrix_patch_128x72_u10w4s2k56, nvidia, 128, 72, 10, 4, 1, 2, 56) \
-  X(matrix_patch_128x72_u10w8s2k74, nvidia, 128, 72, 10, 8, 1, 2, 74) \
-  X(matrix_patch_128x112_u6w8s3k112, nvidia, 128, 112, 6, 8, 1, 3, 112) \
-  X(matrix_patch_128x144_u6w8s3k112, nvidia, 128, 144, 6, 8, 1, 3, 112) \
-  X(matrix_patch_128x96_u6w8s3k112, nvidia, 128, 96, 6, 8, 1, 3, 112) \
-  X(matrix_patch_256x32, nvidia, 256, 32, 8, 4, 1, 2, 32)   \
-  X(matrix_patch_256x16, nvidia, 256, 16, 8, 4, 1, 3, 32)   \
-  X(matrix_patch_128x80, nvidia, 128, 80, 6, 4, 1, 2, 32)   \
-  X(matrix_patch_128x72, nvidia, 128, 72, 4, 4, 1, 2, 32)   \
-  X(matrix_patch_128x64, nvidia, 128, 64, 6, 4, 1, 2, 32)   \
-  X(matrix_patch_128x56, nvidia, 128, 56, 8, 4, 1, 2, 32)   \
-  X(matrix_patch_128x48, nvidia, 128, 48, 6, 4, 1, 2, 32)   \
-  X(matrix_patch_128x32, nvidia, 128, 32, 8, 4, 1, 2, 32)   \
-  X(matrix_patch_64x144, nvidia, 64, 144, 4, 4, 1, 2, 32)   \
-  X(matrix_patch_64x128, nvidia, 64, 128, 4, 4, 1, 2, 32)   \
-  X(matrix_patch_64x96, nvidia, 64, 96, 6, 4, 1, 2, 32)     \
-  X(matrix_patch_64x80, nvidia, 64, 80, 6, 4, 1, 2, 32)     \
-  X(matrix_patch_64x64, nvidia, 64, 64, 8, 4, 1, 2, 32)     \
-  X(matrix_patch_64x48, nvidia, 64, 48, 8, 4, 1, 2, 32)     \
-  X(matrix_patch_64x32, nvidia, 64, 32, 8, 4, 1, 3, 32)     \
-  X(matrix_patch_64x64_lean, apple, 64, 64, 4, 2, 2, 1, 10) \
-  X(matrix_patch_64x32_lean, apple, 64, 32, 4, 4, 1, 1, 10) \
-  X(matrix_patch_64x16, nvidia, 64, 16, 16, 4, 1, 2, 32)    \
+#define MATRIX_PATCH_VARIANTS(X)                                   \
+  X(matrix_patch_384x24, nvidia, 384, 24, 18, 6, 1, 2, 74)         \
+  X(matrix_patch_256x64, nvidia, 256, 64, 18, 8, 1, 2, 112)        \
+  X(matrix_patch_256x32, nvidia, 256, 32, 8, 4, 1, 2, 32)          \
+  X(matrix_patch_256x16, nvidia, 256, 16, 8, 4, 1, 3, 32)          \
+  X(matrix_patch_128x144, nvidia, 128, 144, 6, 8, 1, 3, 112)       \
+  X(matrix_patch_128x128, nvidia, 128, 128, 8, 8, 1, 2, 112)       \
+  X(matrix_patch_128x128_deep, nvidia, 128, 128, 18, 8, 1, 4, 226) \
+  X(matrix_patch_128x112, nvidia, 128, 112, 6, 8, 1, 3, 112)       \
+  X(matrix_patch_128x96, nvidia, 128, 96, 10, 8, 1, 2, 112)        \
+  X(matrix_patch_128x80, nvidia, 128, 80, 10, 4, 1, 2, 56)         \
+  X(matrix_patch_128x72, nvidia, 128, 72, 10, 4, 1, 2, 56)         \
+  X(matrix_patch_128x64, nvidia, 128, 64, 12, 4, 1, 2, 56)         \
+  X(matrix_patch_128x56, nvidia, 128, 56, 12, 4, 1, 2, 56)         \
+  X(matrix_patch_128x48, nvidia, 128, 48, 12, 4, 1, 2, 56)         \
+  X(matrix_patch_128x40, nvidia, 128, 40, 18, 4, 1, 2, 56)         \
+  X(matrix_patch_128x32, nvidia, 128, 32, 18, 4, 1, 2, 56)         \
+  X(matrix_patch_128x24, nvidia, 128, 24, 18, 4, 1, 2, 56)         \
+  X(matrix_patch_128x16, nvidia, 128, 16, 18, 4, 1, 2, 37)         \
+  X(matrix_patch_64x144, nvidia, 64, 144, 4, 4, 1, 2, 32)          \
+  X(matrix_patch_64x128, nvidia, 64, 128, 4, 4, 1, 2, 32)          \
+  X(matrix_patch_64x96, nvidia, 64, 96, 6, 4, 1, 2, 32)            \
+  X(matrix_patch_64x80, nvidia, 64, 80, 6, 4, 1, 2, 32)            \
+  X(matrix_patch_64x64, nvidia, 64, 64, 8, 4, 1, 2, 32)            \
+  X(matrix_patch_64x64_deep, nvidia, 64, 64, 18, 4, 1, 4, 112)     \
+  X(matrix_patch_64x48, nvidia, 64, 48, 8, 4, 1, 2, 32)            \
+  X(matrix_patch_64x32, nvidia, 64, 32, 8, 4, 1, 3, 32)            \
+  X(matrix_patch_64x32_deep, nvidia, 64, 32, 24, 4, 1, 4, 112)     \
+  X(matrix_patch_64x16, nvidia, 64, 16, 16, 4, 1, 2, 32)           \
+  X(matrix_patch_64x16_deep, nvidia, 64, 16, 24, 4, 1, 4, 56)      \
+  X(matrix_patch_64x64_lean, apple, 64, 64, 4, 2, 2, 1, 10)        \
+  X(matrix_patch_64x32_lean, apple, 64, 32, 4, 4, 1, 1, 10)        \
   X(matrix_patch_32x32, nvidia, 32, 32, 12, 2, 2, 3, 32)

@@ -4,7 +4,6 @@
 //
 // A chunk is 8 channels, which fill a slot. A unit is a chunk at one tap: 8 rows of the weights.
 #include "dense/matrix_epilogue.h"
-#include "dense/packed_epilogue.h"
 #include "dense/patch_loaders.h"
 #include "pipeline.h"
 
@@ -20,10 +19,8 @@ METAL_FUNC void convolve_patch(Source<half> x, Source<half> weights, Source<floa
                                CONSTANT(PatchParams) p, Position at, Shared shared) {
   CONSTANT(Conv) conv = p.gemm.conv;
   const Block block = block_at<BM, BN>(at.group, p.grid, p.gemm);
-  constexpr uint BIAS_SLOTS = MATRIX_BIAS_SLOTS(LEAN_TILES, 2, BN);
-  const Shared own_bias = advance(shared, KB * 64 - BIAS_SLOTS);
-  const bool packs = BIAS_SLOTS > 0 && p.grid.packs != 0;
-  if (packs) load_bias<BN>(own_bias, bias, block, at.tid, p.gemm);
+  const Shared own_bias = advance(shared, KB * 64 - MATRIX_BIAS_SLOTS(LEAN_TILES, 2, BN));
+  load_bias<half, BN, 32 * WM * WN>(own_bias, bias, block, at.tid, p);
   PatchLoader<32 * WM * WN, KB * 64> a;
   start(a, x, block, at.tid, advance(shared, STAGES * UNITS * BN), p);
   UnitLoader<BN, UNITS, 32 * WM * WN> b = {advance(weights, block.product * conv.weights_size),
@@ -51,13 +48,12 @@ METAL_FUNC void convolve_patch(Source<half> x, Source<half> weights, Source<floa
   }
 
   if (block.first_column + column >= p.gemm.N) return;
-  if (packs) return store_packed(tile, y, own_bias, p, shared, block, row, column, at.tid);
-  store_tile<WM * WN>(tile, epilogue_of(bias, residual, y, p.epilogue), partials, p, shared, block,
-                      row, column, at.tid, true);
+  store_tile<WM * WN>(tile, epilogue_of(bias, residual, y, p.epilogue), partials, p, shared,
+                      own_bias, block, row, column, at.tid, true);
 }
 
-#define INSTANTIATE(name, platforms, BM, BN, UNITS, WM, WN, STAGES, KB)                               \
+#define INSTANTIATE(name, platforms, BM, BN, UNITS, WM, WN, STAGES, KB)                           \
   ON_##platforms(SHARED_KERNEL(name##_f16, MATRIX_BUFFERS, half, half, PatchParams, 32 * WM * WN, \
-                               KB * 64,                                           \
+                               KB * 64,                                                           \
                                convolve_patch<BM, BN, UNITS, WM, WN, STAGES, KB>))
 MATRIX_PATCH_VARIANTS(INSTANTIATE)

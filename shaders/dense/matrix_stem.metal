@@ -6,7 +6,6 @@
 // A unit is a chunk at one row of taps: 8 rows of the weights, or zeros past the run's end.
 #include "dense/matrix_epilogue.h"
 #include "dense/matrix_stem.h"
-#include "dense/packed_epilogue.h"
 #include "pipeline.h"
 
 // Positions count along a strip's rows, through tiles of as many as a threadgroup takes.
@@ -34,6 +33,7 @@ struct RunWeightLoader {
 template <int BN, int UNITS, int THREADS>
 METAL_FUNC void load(thread RunWeightLoader<BN, UNITS, THREADS>& b, Shared stage,
                      CONSTANT(StemParams) p) {
+  if (b.unit >= p.units) return;
   const uint pitch = p.gemm.conv.weights_pitch, column = b.first_column + b.tid % BN / 8 * 8;
   UNROLL for (uint first = 0; first < UNITS * BN; first += THREADS) {
     const uint slot = first + b.tid, unit = b.unit + slot / BN;
@@ -56,17 +56,15 @@ struct RunLoader {
   Shared pairs;  // As PatchLoader's.
   Shared patch;
   uint apart;
-  Pixel corner;  // Of its first window.
+  uint first_position;
 };
 
 template <int THREADS>
-METAL_FUNC void start(thread RunLoader<THREADS>& a, Source<half> x, Pixel place, uint tid,
-                      Shared room, CONSTANT(StemParams) p) {
+METAL_FUNC void start(thread RunLoader<THREADS>& a, Source<half> x, uint tid, Shared room,
+                      CONSTANT(StemParams) p) {
   CONSTANT(Conv) conv = p.gemm.conv;
-  place.row = place.row * conv.rows.stride + p.gemm.rows.phases[0].origin;
-  place.column = place.column * conv.columns.stride + p.gemm.columns.phases[0].origin;
   const RunLoader<THREADS> fresh = {
-      x, tid, room, advance(room, STEM_PAIR_SLOTS), uint(conv.rows.stride) * p.pitch, place};
+      x, tid, room, advance(room, STEM_PAIR_SLOTS), uint(conv.rows.stride) * p.pitch, 0};
   a = fresh;
   if (2 * tid < p.units) {
     uint slots[2];
@@ -77,11 +75,6 @@ METAL_FUNC void start(thread RunLoader<THREADS>& a, Source<half> x, Pixel place,
     write_word(a.pairs, tid,
                slots[0] | (2 * tid + 1 < p.units ? slots[1] - slots[0] : STEM_STRIP) << 16);
   }
-  if (p.units % 2 == 0) return;
-  ROLLED for (uint i = tid; i < p.patch_rows * STEM_STRIP; i += THREADS) {
-    write_words(a.patch, i / STEM_STRIP * p.pitch + p.chunks.value * STEM_STRIP + i % STEM_STRIP,
-                uint4(0u, 0u, 0u, 0u));
-  }
 }
 
 // A thread keeps to one chunk of one column, so the same elements of it exist in every row.
@@ -91,20 +84,28 @@ METAL_FUNC void load(thread RunLoader<THREADS>& a, CONSTANT(StemParams) p) {
   constexpr uint AT_ONCE = LEAN_TILES ? 1 : 5;
   const Division chunk = divide(a.tid / STEM_STRIP, p.chunks);
   const uint step = divide(THREADS / STEM_STRIP, p.chunks).quotient;
+  if (p.units % 2 != 0) {
+    ROLLED for (uint row = a.tid / STEM_STRIP; row < p.patch_rows; row += THREADS / STEM_STRIP) {
+      write_words(a.patch, (row + 1) * p.pitch - 1 - a.tid % STEM_STRIP, uint4(0u, 0u, 0u, 0u));
+    }
+  }
   if (chunk.quotient >= step) return;
+  Pixel corner = place_at(a.first_position + a.tid % STEM_STRIP, p);
+  corner.row = corner.row * conv.rows.stride + p.gemm.rows.phases[0].origin;
+  corner.column = corner.column * conv.columns.stride + p.gemm.columns.phases[0].origin;
   const int width = conv.columns.inputs * int(conv.x_pitch);
-  const int along = a.corner.column * int(conv.x_pitch) + int(chunk.remainder * 8);
+  const int along = corner.column * int(conv.x_pitch) + int(chunk.remainder * 8);
   bool exists[8];
   UNROLL for (int j = 0; j < 8; ++j) {
     exists[j] = inside(along + j, width) && chunk.remainder * 8 + uint(j) < p.run;
   }
-  const uint first = input_offset(conv, a.corner.image, 0, 0) + uint(along);
+  const uint first = input_offset(conv, corner.image, 0, 0) + uint(along);
   const Shared slots = advance(a.patch, chunk.remainder * STEM_STRIP + a.tid % STEM_STRIP);
   ROLLED for (uint done = chunk.quotient; done < p.patch_rows; done += AT_ONCE * step) {
     Fetched<half> values[AT_ONCE][8];
     UNROLL for (uint i = 0; i < AT_ONCE; ++i) {
       const uint own = done + i * step;
-      const int row = a.corner.row + int(own);
+      const int row = corner.row + int(own);
       const bool wanted = own < p.patch_rows && inside(row, conv.rows.inputs);
       const Source<half> run = advance_by_any(a.x, int(first + uint(row) * uint(width)));
       UNROLL for (uint j = 0; j < 8; ++j) values[i][j] = fetch(wanted && exists[j], run, j);
@@ -119,34 +120,35 @@ METAL_FUNC void load(thread RunLoader<THREADS>& a, CONSTANT(StemParams) p) {
 template <int THREADS>
 METAL_FUNC void realign(thread RunLoader<THREADS>&, CONSTANT(StemParams)) {}
 
-template <int BM, int BN, int UNITS, int WM, int KB>
+template <int BM, int BN, int UNITS, int WM, int TILES, int KB>
 METAL_FUNC void convolve_stem(Source<half> x, Source<half> weights, Source<float> bias,
                               Source<half> residual, Sink<half> y, Sink<float> partials,
                               CONSTANT(StemParams) p, Position at, Shared shared) {
   const Division across = divide(at.group, p.grid.column_blocks);
-  const Block block = {across.quotient * uint(BM), across.remainder * uint(BN), 0, 0, {0, 0, 0}};
-  constexpr uint BIAS_SLOTS = MATRIX_BIAS_SLOTS(LEAN_TILES, 2, BN);
-  const Shared own_bias = advance(shared, KB * 64 - BIAS_SLOTS);
-  const bool packs = BIAS_SLOTS > 0 && p.grid.packs != 0;
-  if (packs) load_bias<BN>(own_bias, bias, block, at.tid, p.gemm);
+  Block block = {across.quotient * uint(TILES * BM), across.remainder * uint(BN), 0, 0, {0, 0, 0}};
+  const Shared own_bias = advance(shared, KB * 64 - MATRIX_BIAS_SLOTS(LEAN_TILES, 2, BN));
+  load_bias<half, BN, 32 * WM>(own_bias, bias, block, at.tid, p);
   // Weights that fit one stage need no second.
   const uint stages = LEAN_TILES || p.units <= UNITS ? 1 : 2;
   RunLoader<32 * WM> a;
-  start(a, x, place_at(block.first_position + at.tid % STEM_STRIP, p),
-        at.tid, advance(shared, stages * UNITS * BN), p);
+  start(a, x, at.tid, advance(shared, stages * UNITS * BN), p);
   RunWeightLoader<BN, UNITS, 32 * WM> b = {weights, at.tid, block.first_column, 0};
 
   const uint row = at.tid / 32 * 16;
-  Tile<half, BM / WM, BN, WM> tile;
-  start_on_patch<BN>(tile, a.apart, row, 0, at.tid % 32);
-  accumulate_patch<2, UNITS, BN>(tile, a, b, p, shared, p.units, true);
-
-  if (packs) return store_packed(tile, y, own_bias, p, shared, block, row, 0, at.tid);
-  store_tile<WM>(tile, epilogue_of(bias, residual, y, p.epilogue), partials, p, shared, block, row,
-                 0, at.tid, true);
+  ROLLED for (uint done = 0; done < TILES && block.first_position < p.gemm.M; ++done) {
+    if (done > 0) threadgroup_barrier(mem_flags::mem_threadgroup);
+    if (p.units > UNITS) b.unit = 0;
+    a.first_position = block.first_position;
+    Tile<half, BM / WM, BN, WM> tile;
+    start_on_patch<BN>(tile, a.apart, row, 0, at.tid % 32);
+    accumulate_patch<2, UNITS, BN>(tile, a, b, p, shared, p.units, done == 0);
+    store_tile<WM>(tile, epilogue_of(bias, residual, y, p.epilogue), partials, p, a.patch, own_bias,
+                   block, row, 0, at.tid, true);
+    block.first_position += BM;
+  }
 }
 
-#define INSTANTIATE(name, platforms, BM, BN, UNITS, WM, KB) \
-  ON_##platforms(SHARED_KERNEL(name##_f16, MATRIX_BUFFERS, half, half, StemParams, 32 * WM, KB * 64, \
-                               convolve_stem<BM, BN, UNITS, WM, KB>))
+#define INSTANTIATE(name, platforms, BM, BN, UNITS, WM, TILES, KB)                          \
+  ON_##platforms(SHARED_KERNEL(name##_f16, MATRIX_BUFFERS, half, half, StemParams, 32 * WM, \
+                               KB * 64, convolve_stem<BM, BN, UNITS, WM, TILES, KB>))
 MATRIX_STEM_VARIANTS(INSTANTIATE)

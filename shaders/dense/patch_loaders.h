@@ -59,8 +59,8 @@ METAL_FUNC void start(thread PatchLoader<THREADS, SLOTS>& a, Source<half> x, Blo
   CONSTANT(Phase) rows = p.gemm.rows.phases[block.part.row_phase];
   CONSTANT(Phase) columns = p.gemm.columns.phases[block.part.column_phase];
   const Shared pixels = advance(room, p.pair_slots);
-  const PatchLoader<THREADS, SLOTS> fresh = {x, tid, room, pixels, advance(pixels, (p.pixels + 3) / 4),
-8, 0, 0};
+  const PatchLoader<THREADS, SLOTS> fresh = {
+      x, tid, room, pixels, advance(pixels, (p.pixels + 3) / 4), 8, 0, 0};
   a = fresh;
 
   const uint tap_rows = uint(rows.taps), tap_columns = uint(columns.taps);

@@ -6,9 +6,9 @@
 // These families reach await_inputs() by themselves, with work to do first; the rest wait at their
 // entry. Asking for only one resident group then lets the compiler spend registers on starting
 // loads together. Kernels that load into shared memory gain nothing by that.
-#if FAMILY_depthwise_tile || FAMILY_depthwise_column || FAMILY_transposed_depthwise ||          \
-    FAMILY_finish || FAMILY_matrix || FAMILY_matrix_patch || FAMILY_matrix_stem || FAMILY_copy || FAMILY_transpose || \
-    FAMILY_matrix_product
+#if FAMILY_depthwise_tile || FAMILY_depthwise_column || FAMILY_transposed_depthwise ||            \
+    FAMILY_finish || FAMILY_matrix || FAMILY_matrix_patch || FAMILY_matrix_stem || FAMILY_copy || \
+    FAMILY_transpose || FAMILY_matrix_product
 constexpr bool kAwaitsInputs = true;
 #else
 constexpr bool kAwaitsInputs = false;
@@ -17,7 +17,8 @@ constexpr bool kAwaitsInputs = false;
 // Patches need the occupancy that goes with 128 registers, if shared memory allows it.
 #if FAMILY_matrix_patch || FAMILY_matrix_stem
 __host__ __device__ constexpr int fewer(int a, int b) { return a < b ? a : b; }
-#define SHARED_BOUNDS(threads, slots) threads, fewer(65536 / 128 / (threads), 228 * 64 / ((slots) + 64))
+#define SHARED_BOUNDS(threads, slots) \
+  threads, fewer(65536 / 128 / (threads), 228 * 64 / ((slots) + 64))
 // Left to itself the compiler saves registers there by waiting for one load before the next.
 #elif FAMILY_reduce || FAMILY_normalize
 #define SHARED_BOUNDS(threads, slots) threads, 65536 / 64 / (threads)
@@ -47,21 +48,21 @@ __host__ __device__ constexpr int fewer(int a, int b) { return a < b ? a : b; }
 
 // Only dynamic shared memory can pass 48 KB. The driver reads its slots from the size of a symbol,
 // which cannot be 0.
-#define KERNEL_HEAD(name, BUFFERS, In, Out, Params, SLOTS, ...) \
-  __device__ char name##_slots[(SLOTS) + 1]; \
-  extern "C" __global__ void __launch_bounds__(__VA_ARGS__) \
+#define KERNEL_HEAD(name, BUFFERS, In, Out, Params, SLOTS, ...)                          \
+  __device__ char name##_slots[(SLOTS) + 1];                                             \
+  extern "C" __global__ void __launch_bounds__(__VA_ARGS__)                              \
       name(BUFFERS(READ_BUFFER, WRITE_BUFFER, In, Out) const __grid_constant__ Params p)
 
-#define KERNEL(name, BUFFERS, In, Out, Params, THREADS, ...)     \
+#define KERNEL(name, BUFFERS, In, Out, Params, THREADS, ...)        \
   KERNEL_HEAD(name, BUFFERS, In, Out, Params, 0, BOUNDS(THREADS)) { \
-    if (!kAwaitsInputs) await_inputs();                          \
-    __VA_ARGS__(BUFFERS(SOURCE, SINK, In, Out) p, POSITION);     \
+    if (!kAwaitsInputs) await_inputs();                             \
+    __VA_ARGS__(BUFFERS(SOURCE, SINK, In, Out) p, POSITION);        \
   }
 
-#define SHARED_KERNEL(name, BUFFERS, In, Out, Params, THREADS, SLOTS, ...)       \
-  KERNEL_HEAD(name, BUFFERS, In, Out, Params, SLOTS, SHARED_BOUNDS(THREADS, SLOTS)) {          \
-    extern __shared__ __align__(1024) float4 slots[];                              \
-    if (!kAwaitsInputs) await_inputs();                                          \
-    const Shared shared = kAwaitsInputs ? pinned(Shared{slots}) : Shared{slots}; \
-    __VA_ARGS__(BUFFERS(SOURCE, SINK, In, Out) p, POSITION, shared);             \
+#define SHARED_KERNEL(name, BUFFERS, In, Out, Params, THREADS, SLOTS, ...)            \
+  KERNEL_HEAD(name, BUFFERS, In, Out, Params, SLOTS, SHARED_BOUNDS(THREADS, SLOTS)) { \
+    extern __shared__ __align__(1024) float4 slots[];                                 \
+    if (!kAwaitsInputs) await_inputs();                                               \
+    const Shared shared = kAwaitsInputs ? pinned(Shared{slots}) : Shared{slots};      \
+    __VA_ARGS__(BUFFERS(SOURCE, SINK, In, Out) p, POSITION, shared);                  \
   }

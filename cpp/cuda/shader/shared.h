@@ -88,7 +88,9 @@ METAL_FUNC Source<uint> as_words(Source<T> source) {
   return {reinterpret_cast<const uint*>(source.data)};
 }
 
-METAL_FUNC Source<half> advance_by_any(Source<half> source, int offset) { return {source.data + offset}; }
+METAL_FUNC Source<half> advance_by_any(Source<half> source, int offset) {
+  return {source.data + offset};
+}
 
 // The smallest asynchronous copy is 4 bytes, so a single float16 goes through a register.
 template <typename T>
@@ -125,7 +127,9 @@ METAL_FUNC void write_element(Shared shared, uint element, Fetched<half> fetched
 }
 
 METAL_FUNC void write_elements(Shared shared, uint slot, const Fetched<half> (&fetched)[8]) {
-  const auto word = [&](int i) { return __byte_perm(fetched[i].bits, fetched[i + 1].bits, 0x5410); };
+  const auto word = [&](int i) {
+    return __byte_perm(fetched[i].bits, fetched[i + 1].bits, 0x5410);
+  };
   write_words(shared, slot, uint4(word(0), word(2), word(4), word(6)));
 }
 
@@ -153,6 +157,14 @@ METAL_FUNC void write_if(bool wanted, Sink<half> sink, uint offset, float4 value
   const half2 low = __floats2half2_rn(value.x, value.y), high = __floats2half2_rn(value.z, value.w);
   STORE_IF(wanted, sink.data + offset, "v2.b32 [%1], {%2, %3}",
            "r"(reinterpret_cast<const uint&>(low)), "r"(reinterpret_cast<const uint&>(high)));
+}
+
+METAL_FUNC void write_if(bool wanted, Sink<half> sink, uint offset, unsigned short bits) {
+  STORE_IF(wanted, sink.data + offset, "b16 [%1], %2", "h"(bits));
+}
+
+METAL_FUNC void write_if(bool wanted, Sink<half> sink, uint offset, uint bits) {
+  STORE_IF(wanted, sink.data + offset, "b32 [%1], %2", "r"(bits));
 }
 
 METAL_FUNC void write_if(bool wanted, Sink<half> sink, uint offset, uint4 bits) {

@@ -190,15 +190,16 @@ METAL_FUNC void wgmma_pairs(Tile<half, TM, TN, WM>& tile, uint a, uint apart, Sh
   start_wgmmas();
   UNROLL for (uint k = 0; k < COUNT; ++k) {
     UNROLL for (uint i = 0; i < TM / 16; ++i) {
-      wgmma(tile.sums[i], plain_operand(a_parts[k] + i * WM * 2 * apart, apart), b_parts + k * 2 * TN);
+      wgmma(tile.sums[i], plain_operand(a_parts[k] + i * WM * 2 * apart, apart),
+            b_parts + k * 2 * TN);
     }
   }
   end_wgmmas();
 }
 
 template <uint MOST, int BN, int TM, int TN, int WM>
-METAL_FUNC void multiply_add_pairs(Tile<half, TM, TN, WM>& tile, Shared patch, uint apart, Shared pairs,
-                                   uint first, uint count, Shared b) {
+METAL_FUNC void multiply_add_pairs(Tile<half, TM, TN, WM>& tile, Shared patch, uint apart,
+                                   Shared pairs, uint first, uint count, Shared b) {
   const uint own_a = shared_address(patch, tile.a);
   const uint own_b = shared_address(b, tile.b);
   if constexpr (Tile<half, TM, TN, WM>::BY_WARPGROUP) {
@@ -253,23 +254,5 @@ METAL_FUNC void write_band(Tile<float, TM, TN, WM>& tile, uint index, Shared ban
             tile.sums[i / BANDS * ROWS_IN_BAND + row][i % BANDS * SLICES_IN_BAND + j];
       }
     }
-  }
-}
-
-// Writes WIDTH sums of the `index`th 16 rows, from `first` on, as float16 results: with the bias
-// that lies in shared memory, and clamped. Rounding keeps order, so it may come before the clamp.
-template <int WIDTH, uint PITCH, int TM, int TN, int WM>
-METAL_FUNC void write_results(Tile<half, TM, TN, WM>& tile, uint index, uint first, Shared bias,
-                              float low, float high, Shared band, uint simd_lane) {
-  half2* own = reinterpret_cast<half2*>(band.slots + simd_lane / 4 * PITCH) + simd_lane % 4;
-  const half2 lows = __float2half2_rn(low), highs = __float2half2_rn(high);
-  const auto result = [&](float left, float right) {
-    return __hmax2_nan(__hmin2_nan(__floats2half2_rn(left, right), highs), lows);
-  };
-  UNROLL for (uint j = 0; j < WIDTH / 8; ++j) {
-    const float2 b = reinterpret_cast<const float2*>(bias.slots)[first / 2 + j * 4 + simd_lane % 4];
-    const float4 sums = tile.sums[index][first / 8 + j];
-    own[j * 4] = result(sums.x + b.x, sums.y + b.y);
-    own[j * 4 + 8 * PITCH * 4] = result(sums.z + b.x, sums.w + b.y);
   }
 }

@@ -19,8 +19,11 @@ METAL_FUNC unsigned long long operand(uint address) {
 }
 
 // Describes an operand in unpermuted 8x8 blocks, where each 8 rows, or in B 8 columns, are `apart`
-// slots from the next. `slots` has the first block's slot, and 16 bits up the distance to the next 8 of K.
-METAL_FUNC unsigned long long plain_operand(uint slots, uint apart) { return (unsigned long long)apart << 32 | slots; }
+// slots from the next. `slots` has the first block's slot, and 16 bits up the distance to the next
+// 8 of K.
+METAL_FUNC unsigned long long plain_operand(uint slots, uint apart) {
+  return (unsigned long long)apart << 32 | slots;
+}
 
 METAL_FUNC void start_wgmmas() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
 
@@ -72,9 +75,9 @@ METAL_FUNC void await_wgmmas() {
 #define NAMES_18 NAMES_17 ", %70, %71, %72, %73"
 #define SUMS_32 SUMS_18, SUMS(18), SUMS(19), SUMS(20), SUMS(21), SUMS(22), SUMS(23), SUMS(24), \
   SUMS(25), SUMS(26), SUMS(27), SUMS(28), SUMS(29), SUMS(30), SUMS(31)
-#define NAMES_32 NAMES_18 \
-  ", %74, %75, %76, %77, %78, %79, %80, %81, %82, %83, %84, %85, %86, %87" \
-  ", %88, %89, %90, %91, %92, %93, %94, %95, %96, %97, %98, %99, %100, %101" \
+#define NAMES_32 NAMES_18                                                                \
+  ", %74, %75, %76, %77, %78, %79, %80, %81, %82, %83, %84, %85, %86, %87"               \
+  ", %88, %89, %90, %91, %92, %93, %94, %95, %96, %97, %98, %99, %100, %101"             \
   ", %102, %103, %104, %105, %106, %107, %108, %109, %110, %111, %112, %113, %114, %115" \
   ", %116, %117, %118, %119, %120, %121, %122, %123, %124, %125, %126, %127, %128, %129"
 

@@ -1,5 +1,7 @@
 #include "gpu/dense/lowering.h"
 
+#include <numeric>
+
 namespace mtlconv::gpu {
 namespace {
 
@@ -115,12 +117,27 @@ Paths Lowered::paths(int block_rows, int block_columns, const Paths& more) const
 }
 
 MatrixGrid matrix_grid(const Convolution& conv, const Lowered& lowered, int block_columns,
-                       int splits, bool on_apple) {
-  const bool packs = !on_apple && conv.dtype == DType::float16 && splits == 1 &&
-                     !conv.has_residual && !conv.filter.has_slopes &&
-                     conv.filter.group_outputs() % 8 == 0 && conv.y_alignment() % 8 == 0;
-  return {divisor(ceil_div<int64_t>(lowered.gemm.N, block_columns)), divisor(lowered.parts),
-          divisor(splits), uint(conv.batch * conv.image_outputs()), packs};
+                       int splits) {
+  return {divisor(ceil_div<int64_t>(lowered.gemm.N, block_columns)),
+          divisor(lowered.parts),
+          divisor(splits),
+          uint(conv.batch * conv.image_outputs()),
+          0,
+          false};
+}
+
+void pack_results(MatrixGrid& grid, const Convolution& conv, const Gemm& gemm, int columns,
+                  bool in_order) {
+  if (conv.dtype != DType::float16 || grid.splits.value > 1 || conv.has_residual ||
+      conv.filter.has_slopes)
+    return;
+  const int64_t alignment = std::gcd(conv.y_alignment(), conv.filter.group_outputs());
+  grid.packed_size = alignment % 8 == 0 ? 8 : alignment % 2 == 0 ? 2 : 1;
+  // With eight images or more, every step's outputs start on 16 bytes.
+  const bool aligned =
+      conv.image_outputs() < kElementLimit / 16 && conv.image_inputs() < kElementLimit / 16;
+  grid.in_runs = !getenv("NOFLAT") && grid.packed_size < 8 && in_order && aligned &&
+                 !gemm.scatters && conv.y_pitch() == gemm.N && int(gemm.N) <= columns;
 }
 
 }  // namespace mtlconv::gpu

@@ -34,20 +34,22 @@ struct Matrix : Variant {
     const int inputs = conv.filter.group_inputs();
     const bool masks = !lowered.gemm.conv.folds &&
                        std::max(lowered.down.reach, lowered.across.reach) < MASKED_TAPS;
-    const MatrixParams p = {0,
-                            lowered.gemm,
-                            epilogue_params(conv),
-                            matrix_grid(conv, lowered, bn, splits, on_apple),
-                            divisor(inputs),
-                            masks,
-                            inputs_come_in(conv, 2),
-                            stores_tiles(conv, lowered.gemm, splits)};
+    MatrixParams p = {0,
+                      lowered.gemm,
+                      epilogue_params(conv),
+                      matrix_grid(conv, lowered, bn, splits),
+                      divisor(inputs),
+                      masks,
+                      inputs_come_in(conv, 2),
+                      stores_tiles(conv, lowered.gemm, splits)};
+    if (!on_apple) pack_results(p.grid, conv, p.gemm, bn / wn, true);
     const int64_t steps = ceil_div<int64_t>(lowered.most_depth, bk) / splits;
-    return {bytes_of(p), groups_in(p.grid, p.gemm.M, bm),
-            on_apple ? apple_work(p, lowered, splits) : nvidia_work(p, lowered, splits),
-            lowered.paths(bm, bn,
-                          {lowered.most_depth % bk != 0, steps > 1, steps > stages, p.stores_tiles,
-                           gather ? masks : tiling(inputs, bk)})};
+    return {
+        bytes_of(p), groups_in(p.grid, p.gemm.M, bm),
+        on_apple ? apple_work(p, lowered, splits) : nvidia_work(p, lowered, splits),
+        lowered.paths(bm, bn,
+                      {lowered.most_depth % bk != 0, steps > 1, steps > stages, p.stores_tiles,
+                       p.grid.packed_size, p.grid.in_runs, gather ? masks : tiling(inputs, bk)})};
   }
 
   // Leaves room to multiply a count of steps by the number of splits.

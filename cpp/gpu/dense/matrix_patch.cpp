@@ -67,7 +67,8 @@ struct MatrixPatch : Variant {
     PatchParams p = {};
     p.gemm = lowered.gemm;
     p.epilogue = epilogue_params(conv);
-    p.grid = matrix_grid(conv, lowered, bn, splits, on_apple);
+    p.grid = matrix_grid(conv, lowered, bn, splits);
+    if (!on_apple) pack_results(p.grid, conv, p.gemm, bn / wn, strips.count == 1);
     p.strips = divisor(strips.count);
     p.strip_width = uint(strips.width);
     p.pixels = uint(strips.pixels);
@@ -84,7 +85,8 @@ struct MatrixPatch : Variant {
                 bm, bn,
                 {strips.count > 1, chunks % 2, strips.chunks > 2, chunks > strips.chunks * splits,
                  p.total_inputs % 8 != 0, p.pixels > 3 * (needs().threads / p.pixel_slots.value),
-                 units % step_units != 0, units > step_units * stages})};
+                 units % step_units != 0, units > step_units * stages, p.grid.packed_size,
+                 p.grid.in_runs})};
   }
 
   // Leaves room to multiply a count of chunks by the number of splits.
@@ -110,7 +112,8 @@ struct MatrixPatch : Variant {
 
   // An even count, the same for each of a split's patches; 0 if not even two fit.
   int chunks_in_patch(const Lowered& lowered, int64_t pixels, int twos) const {
-    const int64_t room = needs().slots - MATRIX_BIAS_SLOTS(on_apple, 2, bn) - stages * step_units * bn - ceil_div<int64_t>(pixels, 4);
+    const int64_t room = needs().slots - MATRIX_BIAS_SLOTS(on_apple, 2, bn) -
+                         stages * step_units * bn - ceil_div<int64_t>(pixels, 4);
     for (int fit = int(std::min<int64_t>(twos, room / pixels / 2)); fit > 0; --fit) {
       const int chunks = 2 * ceil_div(twos, ceil_div(twos, fit));
       if (pixel_slots(lowered, chunks) * pitch_of(pixels, chunks) + pair_slots(lowered, chunks) <=
