@@ -99,6 +99,16 @@ METAL_FUNC void store_band(Shared band, Sink<T> y, uint first, uint row, uint co
   }
 }
 
+// Only float32 sums are results as they stand.
+template <typename Sums>
+METAL_FUNC void write_whole(thread Sums& tile, Sink<float> y, uint first, uint pitch,
+                            uint columns) {
+  write_tile(tile, y, first, pitch, columns);
+}
+
+template <typename Sums>
+METAL_FUNC void write_whole(thread Sums&, Sink<half>, uint, uint, uint) {}
+
 template <int BM, int BN, int BK, int WM, int WN, int STAGES, bool GATHER, typename T>
 METAL_FUNC void multiply(Source<T> a, Source<T> b, Sink<T> y, CONSTANT(MatMulParams) p, Position at,
                          Shared shared) {
@@ -120,6 +130,13 @@ METAL_FUNC void multiply(Source<T> a, Source<T> b, Sink<T> y, CONSTANT(MatMulPar
   accumulate<STAGES, MATRIX_STAGE_SLOTS(sizeof(T), BM, BN, BK), A_SLOTS, BK, BN>(
       tile, a_loader, b_loader, p, shared, 0, (p.b.rows + BK - 1) / BK, true);
 
+  const uint first = item * p.a.rows * p.b.columns;
+  if (left + column >= p.b.columns) return;
+  if (sizeof(T) == sizeof(float) && top + BM <= p.a.rows && p.b.columns % 8 == 0) {
+    write_whole(tile, y, first + (top + row) * p.b.columns + left + column, p.b.columns,
+                p.b.columns - left - column);
+    return;
+  }
   // Which lane holds which sum is the platform's secret, so they pass through threadgroup memory.
   constexpr int WIDTH = MATRIX_BAND_COLUMNS(LEAN_TILES, TN, WM * WN);
   constexpr uint BANDS = TN / WIDTH, PITCH = MATRIX_BAND_PITCH(WIDTH);
@@ -127,7 +144,7 @@ METAL_FUNC void multiply(Source<T> a, Source<T> b, Sink<T> y, CONSTANT(MatMulPar
   ROLLED for (uint index = 0; index < TM / 16 * BANDS; ++index) {
     write_band<WIDTH, PITCH>(tile, index, band, simd_lane);
     simdgroup_barrier(mem_flags::mem_threadgroup);
-    store_band<WIDTH>(band, y, item * p.a.rows * p.b.columns, top + row + index / BANDS * 16 * WM,
+    store_band<WIDTH>(band, y, first, top + row + index / BANDS * 16 * WM,
                       left + column + index % BANDS * WIDTH, p, simd_lane);
     simdgroup_barrier(mem_flags::mem_threadgroup);
   }

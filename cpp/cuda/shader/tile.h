@@ -10,7 +10,7 @@
 template <typename T, int TM, int TN, int WM>
 struct Tile;
 
-// Only lean tiles are stored whole.
+// Only lean tiles start from a row, and only they and float32 ones are stored whole.
 template <typename Sums>
 __device__ void start_from_row(Sums&, Source<float>, uint);
 template <typename Sums>
@@ -222,6 +222,20 @@ METAL_FUNC void multiply_add_pairs(Tile<half, TM, TN, WM>& tile, Shared patch, u
           mma(tile.sums[i][j], a_parts[i], b_parts.x, b_parts.y);
         }
       }
+    }
+  }
+}
+
+template <int TM, int TN, int WM>
+METAL_FUNC void write_tile(Tile<float, TM, TN, WM>& tile, Sink<float> sink, uint first, uint pitch,
+                           uint columns) {
+  using Own = Tile<float, TM, TN, WM>;
+  const uint simd_lane = threadIdx.x % 32, column = simd_lane % Own::WIDE * 4;
+  UNROLL for (uint i = 0; i < Own::OWN_ROWS; ++i) {
+    const uint row = i * Own::TALL / 16 * 16 * WM + i * Own::TALL % 16 + simd_lane / Own::WIDE;
+    const Sink<float> line = {sink.data + (first + row * pitch + column)};
+    UNROLL for (uint j = 0; j < Own::OWN_SLICES; ++j) {
+      write_if(column + j * Own::WIDE * 4 < columns, line, j * Own::WIDE * 4, tile.sums[i][j]);
     }
   }
 }

@@ -138,13 +138,18 @@ class MatrixProduct final : public Shader {
                          (bm * (p.a.aligned ? size / 16 : 1) +  //
                           bn * (p.b.aligned ? size / 16 : 1));
     const bool waits = on_apple_ || (size == 2 && !(p.a.aligned && p.b.aligned));
+    // NVIDIA's float32 tile shares operands only along the rows and columns of a grid of its
+    // lanes, and its products are long enough to hide the loads.
+    const bool by_fma = !on_apple_ && size == 4;
+    const double tm = bm / tile_.wm, tn = bn / tile_.wn, wide = tn >= 64 ? 8 : 4;
+    const double operands = by_fma ? 0.6 * (tm * wide + tn * 32 / wide) : tm + tn;
     Work work;
     work.instructions = 150 + steps * (80 + 10 * loads) + sums * (p.b.aligned ? 6 : 18);
     work.matrix_multiplies = steps * sums * bk;
-    work.near_bytes = steps * (bytes + bk * size / 32 * (bm / tile_.wm + bn / tile_.wn)) + 8 * sums;
+    work.near_bytes = steps * (bytes + bk * size / 32 * operands) + 8 * sums;
     work.far_bytes = steps * bytes * 0.5 + sums * size;
-    work.round_trips = 1 + steps / (waits ? 1 : tile_.stages - 0.5);
-    work.registers = 50 + 1.4 * sums;
+    work.round_trips = by_fma ? 0.3 : 1 + steps / (waits ? 1 : tile_.stages - 0.5);
+    work.registers = by_fma ? std::min(32 + 2 * sums, 255.0) : 50 + 1.4 * sums;
     const Grid grid = {double(blocks_in(p)), needs.threads, needs.slots * 16, op.bytes(), op.dtype};
     return estimate_seconds(backend->machine, grid, work);
   }
