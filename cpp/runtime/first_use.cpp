@@ -32,8 +32,11 @@ std::optional<std::string> check(Backend& backend, const Operation& sample, Choi
   choice.seconds = 0;  // It was for the whole op.
   std::string failure = "its result on a small input disagrees with the reference";
   try {
-    Trial trial(backend, sample);
-    if (trial.agrees(trial.result(choice), trial.reference())) return {};
+    const auto passes = [&](bool with_nan) {
+      Trial trial(backend, sample, with_nan);
+      return trial.agrees(trial.result(choice), trial.reference());
+    };
+    if (passes(false) && (!choice.kernel->branches_on_nan() || passes(true))) return {};
   } catch (const DeviceError& error) {
     failure = error.what();
   }
@@ -115,6 +118,9 @@ std::optional<std::string> obstacle(Backend& backend, const Operation& real, con
     }
   } catch (const DeviceError& error) {
     failure = error.what();
+  }
+  if (const auto part = kernel.delegated(*op); part.op && !failure) {
+    failure = verdict(backend, *part.op, part.choice, may_check);
   }
   if (!failure) failure = verdict(backend, *op, choice, may_check);
   if (!failure) return {};

@@ -62,6 +62,14 @@ class Kernel {
     offer(op, choices);
     return choices.empty() ? std::nullopt : std::optional(Paths());
   }
+  // A part of its work that is another kernel's, and is checked as an op of its own.
+  struct Delegated {
+    std::unique_ptr<Operation> op;
+    Choice choice;
+  };
+  virtual Delegated delegated(const Operation&) const { return {}; }
+  // Whether a NaN in its first input takes it down a branch that finite values do not.
+  virtual bool branches_on_nan() const { return false; }
 
   const std::type_info& kind;
   const std::string name;

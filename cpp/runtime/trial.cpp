@@ -25,23 +25,25 @@ std::vector<float> in_tensor(const Values& values, const Operand& operand, Slice
 }
 
 // Unless it must be `whole`, only the part of a large input that then repeats.
-std::vector<float> input_values(const Operation& op, int index, bool whole) {
+std::vector<float> input_values(const Operation& op, int index, bool whole, bool with_nan) {
   const auto [shape, dtype] = op.inputs()[index];
   const std::size_t count = element_count(shape);
-  if (index > 0 || count > kMostSharpened) {
-    return random_values(whole ? count : std::min(count, kRandomPeriod), dtype, index);
+  const bool is_sharpened = index == 0 && count <= kMostSharpened;
+  whole |= is_sharpened || with_nan;
+  auto values = random_values(whole ? count : std::min(count, kRandomPeriod), dtype, index);
+  if (is_sharpened) {
+    op.sharpen(values);
+    for (float& value : values) value = rounded(value, dtype);
   }
-  std::vector<float> values = random_values(count, dtype, index);
-  op.sharpen(values);
-  for (float& value : values) value = rounded(value, dtype);
+  if (with_nan && index == 0) values[round_up<std::size_t>(count / 2 + 1, shape.back()) - 1] = NAN;
   return values;
 }
 
-std::vector<std::byte> random_input(const Operation& op, int index) {
+std::vector<std::byte> random_input(const Operation& op, int index, bool with_nan) {
   const Operand input = op.inputs()[index];
   const Slice slice = op.input_slices[index];
   const std::size_t count = element_count(input.shape);
-  const auto values = input_values(op, index, !slice.is_dense());
+  const auto values = input_values(op, index, !slice.is_dense(), with_nan);
   if (!slice.is_dense()) return stored_as(in_tensor(values, input, slice), input.dtype);
   // The tuner's inputs are large, and repeating bytes is quick.
   const std::vector<std::byte> period = stored_as(values, input.dtype);
@@ -65,11 +67,11 @@ std::shared_ptr<Buffer> like_an_input(Backend& backend, const std::vector<std::b
 
 }  // namespace
 
-Trial::Trial(Backend& backend, const Operation& op)
-    : backend_(backend), op_(op), constants_(op.random_constants()) {
+Trial::Trial(Backend& backend, const Operation& op, bool with_nan)
+    : backend_(backend), op_(op), with_nan_(with_nan), constants_(op.random_constants()) {
   auto& [inputs, output] = copies_[0];
   for (int index = 0; index < int(op.inputs().size()); ++index) {
-    inputs.push_back(like_an_input(backend, random_input(op, index)));
+    inputs.push_back(like_an_input(backend, random_input(op, index, with_nan)));
   }
   auto [shape, dtype] = op.output();
   shape.back() = op.output_slice.pitch(shape.back());
@@ -140,7 +142,7 @@ std::vector<float> Trial::result(const Choice& choice) {
 std::vector<float> Trial::reference() const {
   std::vector<Doubles> inputs;
   for (int index = 0; index < int(op_.inputs().size()); ++index) {
-    const auto values = input_values(op_, index, true);
+    const auto values = input_values(op_, index, true, with_nan_);
     inputs.emplace_back(values.begin(), values.end());
   }
   auto expected = in_tensor(op_.reference(inputs, constants_), op_.output(), op_.output_slice);

@@ -7,8 +7,9 @@ namespace mtlconv::detail {
 
 class Trial {
  public:
-  // `op` must outlive it.
-  Trial(Backend& backend, const Operation& op);
+  // `op` must outlive it. `with_nan` puts one in the last channel of its first input's middle
+  // pixel.
+  Trial(Backend& backend, const Operation& op, bool with_nan = false);
 
   // From now on time() starts with `flush`, which must outlive it, and gives each run another copy
   // of the operands, until together they are more than the caches hold.
@@ -32,6 +33,7 @@ class Trial {
  private:
   Backend& backend_;
   const Operation& op_;
+  const bool with_nan_;
   const Constants constants_;
   std::map<int, std::shared_ptr<const Packed>> packings_;
   struct Operands {
