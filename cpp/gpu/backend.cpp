@@ -26,6 +26,7 @@ namespace mtlconv::gpu {
   X(reduce)                 \
   X(normalize)              \
   X(matmul)                 \
+  X(winograd)               \
   X(convert)
 
 #define DECLARE_FAMILY(family) void add_##family(GpuBackend& backend);

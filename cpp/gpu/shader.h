@@ -52,7 +52,7 @@ class Shader : public Kernel {
   std::shared_ptr<const Pipeline> pipeline(const Operation& op) const {
     return backend->pipeline(family, entry(op));
   }
-  int build(const Operation& op) const final { return pipeline(op)->max_threads; }
+  int build(const Operation& op) const override { return pipeline(op)->max_threads; }
 
   bool is_built(const Limits& limits) const {
     return needs.platforms == Platforms::all || needs.platforms == limits.platform;
@@ -67,7 +67,6 @@ class Shader : public Kernel {
   GpuBackend* backend = nullptr;
   const Needs needs;
 
- protected:
   // A step with a thread for each of `count` items, whose time is that of moving `bytes`.
   Step streaming_step(std::shared_ptr<const Pipeline> code, std::vector<Binding> bindings,
                       std::vector<std::byte> params, int64_t count, double bytes) const {

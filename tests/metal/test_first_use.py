@@ -10,13 +10,15 @@ from test_planted_mistakes import compile_kernels, edit
 from mtlconv._cases import Case
 
 SLOTS, GATHER, PATCH = "matrix_32x32x32", "matrix_gather_32x32x32", "matrix_patch_64x32_lean"
-TILE = "depthwise_single_3x3_2x2"
+TILE, WINOGRAD = "depthwise_single_3x3_2x2", "winograd4_32x32"
+OUTPUTS = "dense/winograd_outputs.metal"
 DENSE = Case("conv2d", (1, 6, 8, 8), (8, 3, 3, 8), padding="same", activation="relu")
 # Each kernel's family, and a layer that takes none of the paths below.
 PLAIN = {
     SLOTS: ("dense/matrix.metal", DENSE),
     GATHER: ("dense/matrix.metal", DENSE),
     PATCH: ("dense/matrix_patch.metal", replace(DENSE, dtype="float16")),
+    WINOGRAD: (OUTPUTS, replace(DENSE, x=(1, 6, 8, 16), w=(16, 3, 3, 16))),
     TILE: (
         "depthwise/depthwise_tile.metal",
         replace(DENSE, op="depthwise", x=(1, 4, 8, 8), w=(8, 3, 3, 1)),
@@ -72,6 +74,9 @@ MISTAKES = {
                             "j * 8 >= columns", "true"),
     "a short tile": (TILE, {"x": (1, 60, 81, 8)}, "depthwise/channels.h",
                      "i == 0 || i < count", "count > 1"),
+    "sub-grids": (WINOGRAD, {"dilation": (2, 3)}, OUTPUTS, "i * conv.rows.dilation", "i"),
+    "direct sums in a second group": (WINOGRAD, {"x": (1, 6, 8, 32), "w": (32, 3, 3, 16)},
+                                      OUTPUTS, "taps, channel)", "taps, own.channel)"),
 }
 # fmt: on
 
@@ -93,7 +98,8 @@ def test_a_mistake_on_a_path_drops_the_kernel_there(tmp_path, kernel, changes, f
             Trial({replace(plain, **changes)}).run("metal", {kernel!r})
         assert_right(plain, plain.run("metal", {kernel!r}))
     """
-    in_fresh_python(script, STANDIN_REPLACEMENT=compile_kernels(shaders / family, f"{kernel}_f"))
+    entries = "winograd4_outputs" if kernel == WINOGRAD else f"{kernel}_f"
+    in_fresh_python(script, STANDIN_REPLACEMENT=compile_kernels(shaders / family, entries))
 
 
 CHAIN = "elementwise/elementwise.metal"
@@ -130,6 +136,18 @@ def test_a_tanh_that_overflows_is_caught(tmp_path):
             layer.plan((1, 9, 9, 8))
     """
     in_fresh_python(script, STANDIN_REPLACEMENT=compile_kernels(finish, "smooth"))
+
+
+def test_a_mistake_in_the_product_drops_winograd_where_it_has_whole_blocks(tmp_path):
+    shader = shutil.copytree(SHADERS, tmp_path / "shaders") / "matmul/matrix_product.metal"
+    edit(shader, "first + (top + row) *", "first + top *")
+    script = f"""
+        layer = mtlconv.Conv2d(np.ones((16, 3, 3, 16)), kernel={WINOGRAD!r})
+        layer.plan((1, 9, 9, 16))
+        with pytest.raises(mtlconv.DeviceError, match="disagrees"):
+            layer.plan((1, 99, 99, 16))
+    """
+    in_fresh_python(script, STANDIN_REPLACEMENT=compile_kernels(shader, "matrix_product_32x32_f32"))
 
 
 def test_a_write_past_the_end_is_caught(tmp_path):

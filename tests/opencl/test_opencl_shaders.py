@@ -11,7 +11,9 @@ import mtlconv
 from support import ROOT, require
 
 FAMILIES = sorted(
-    path.stem for path in ROOT.glob("shaders/*/*.metal") if not path.stem.startswith("matrix")
+    path.stem
+    for path in ROOT.glob("shaders/*/*.metal")
+    if not path.stem.startswith(("matrix", "winograd"))
 )
 # What every OpenCL device with 64-bit addresses has. Half arithmetic and generic pointers are not.
 CAPABILITIES = {"Addresses", "Float16Buffer", "Int8", "Int16", "Int64", "Kernel", "Linkage"}

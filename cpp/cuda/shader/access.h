@@ -34,7 +34,10 @@ struct Shared {
 METAL_FUNC void await_inputs() {
 #if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.wait;" ::: "memory");
+// The product after this one would be spread unevenly, around the threadgroups still running.
+#if !FAMILY_winograd_inputs
   asm volatile("griddepcontrol.launch_dependents;");
+#endif
 #endif
 }
 

@@ -39,7 +39,30 @@ FinishParams finish_params(const Convolution& conv, int splits) {
   return p;
 }
 
+Step finish_step(const Shader& shader, const std::string& pass, DType dtype,
+                 std::vector<Binding> buffers, const FinishParams& p) {
+  const int64_t count = int64_t{p.pixels} * p.blocks.value;
+  return shader.streaming_step(shader.backend->pipeline("finish", pass + type_of(dtype).suffix),
+                               std::move(buffers), bytes_of(p), count, 32.0 * double(count));
+}
+
 }  // namespace
+
+void add_smooth_pass(Program& program, const Shader& shader, const Convolution& conv,
+                     const Binding& y) {
+  if (conv.filter.smooth == Smooth::none) return;
+  FinishParams p = finish_params(conv, 1);
+  if (conv.output_slice.is_dense()) {  // Then a thread's four may span pixels.
+    p.channels *= std::exchange(p.pixels, 1);
+    p.blocks = divisor(ceil_div(p.channels, 4u));
+  }
+  program.add(finish_step(shader, "smooth", conv.dtype, {y}, p));
+}
+
+double smooth_seconds(const Machine& machine, const Convolution& conv) {
+  if (conv.filter.smooth == Smooth::none) return 0;
+  return streaming_seconds(machine, 2 * output_count(conv) * double(size_of(conv.dtype)));
+}
 
 bool ConvolutionShader::can_run(const Convolution& conv) const {
   return conv.residual_has_y_pitch() && supports(conv) &&
@@ -79,8 +102,7 @@ double ConvolutionShader::seconds(const Convolution& conv, int threads, int spli
   const Grid grid = {double(made.groups), threads, needs.slots * 16, elements * size, conv.dtype};
   double total = estimate_seconds(machine, grid, made.work);
   if (sums_later(splits)) total += streaming_seconds(machine, outputs * splits * sizeof(float));
-  if (filter.smooth != Smooth::none) total += streaming_seconds(machine, 2 * outputs * size);
-  return total;
+  return total + smooth_seconds(machine, conv);
 }
 
 void ConvolutionShader::offer(const Operation& op, Choices& choices) const {
@@ -146,19 +168,11 @@ Program ConvolutionShader::program(const Operation& op, const Choice& choice,
     program.add({pipeline(conv), std::move(bindings), std::move(made.params), uint(made.groups),
                  uint(choice.threads), choice.seconds * double(conv.batch) / double(whole.batch)});
 
-    FinishParams p = finish_params(conv, choice.splits);
-    const auto finish = [&](const std::string& pass, std::vector<Binding> buffers) {
-      const int64_t count = int64_t{p.pixels} * p.blocks.value;
-      program.add(streaming_step(backend->pipeline("finish", pass + type_of(conv.dtype).suffix),
-                                 std::move(buffers), bytes_of(p), count, 32.0 * double(count)));
-    };
-    if (has_partials) finish("sum_splits", {partials, bias, residual, y});
-    if (conv.filter.smooth == Smooth::none) continue;
-    if (conv.output_slice.is_dense()) {  // Then a thread's four may span pixels.
-      p.channels *= std::exchange(p.pixels, 1);
-      p.blocks = divisor(ceil_div(p.channels, 4u));
+    if (has_partials) {
+      program.add(finish_step(*this, "sum_splits", conv.dtype, {partials, bias, residual, y},
+                              finish_params(conv, choice.splits)));
     }
-    finish("smooth", {y});
+    add_smooth_pass(program, *this, conv, y);
   }
   return program;
 }

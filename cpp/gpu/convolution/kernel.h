@@ -25,6 +25,11 @@ Params params_for(const Convolution& conv, Packing packing) {
   return p;
 }
 
+// The pass over `y` for a smooth activation, if there is one, and its time.
+void add_smooth_pass(Program& program, const Shader& shader, const Convolution& conv,
+                     const Binding& y);
+double smooth_seconds(const Machine& machine, const Convolution& conv);
+
 // Whether a tile can overhang the image without its coordinates overflowing.
 bool has_headroom(const Convolution& conv);
 

@@ -1,0 +1,48 @@
+// Winograd's first transform, from inputs to float32 points: see winograd_tiles.h.
+#include "dense/winograd_inputs.h"
+#include "dense/winograd_tiles.h"
+
+// One axis, in place.
+template <int COUNT>
+METAL_FUNC void to_points(thread float (&v)[COUNT]) {
+  constexpr int FIRST = COUNT - 5;
+  constexpr float A = WINOGRAD_NEAR(COUNT - 2), B = WINOGRAD_FAR(COUNT - 2);
+  const float d0 = v[FIRST], d1 = v[FIRST + 1], d2 = v[FIRST + 2], d3 = v[FIRST + 3];
+  const float near_even = fma(-B * B, d1, d3), near_odd = fma(-B * B, d0, d2);
+  const float far_even = fma(-A * A, d1, d3), far_odd = fma(-A * A, d0, d2);
+  const float zero = fma(A * A * B * B, v[0], fma(-(A * A + B * B), d1, d3));
+  v[4] = fma(A * A * B * B, d0, fma(-(A * A + B * B), d2, v[COUNT - 1]));
+  v[0] = fma(A, near_odd, near_even);
+  v[1] = fma(-A, near_odd, near_even);
+  v[2] = fma(B, far_odd, far_even);
+  v[3] = fma(-B, far_odd, far_even);
+  if (COUNT == 6) v[COUNT - 1] = zero;
+}
+
+template <int SIZE, typename T>
+METAL_FUNC void transform_inputs(Source<T> x, Sink<float> points, CONSTANT(WinogradParams) p,
+                                 Position at) {
+  constexpr int COUNT = SIZE + 2;
+  const uint number = thread_number(at);
+  if (number >= p.point_pitch) return;
+  const Share own = share_at<SIZE>(number, p);
+  Patch<COUNT> patch;
+  start(patch, own, p.conv);
+  await_inputs();
+  float rows[COUNT][COUNT];
+  UNROLL for (int i = 0; i < COUNT; ++i) {
+    read_row(rows[i], x, patch, patch.rows[i], own.channel, p.conv);
+  }
+  UNROLL for (int i = 0; i < COUNT; ++i) to_points(rows[i]);
+  UNROLL for (int j = 0; j < COUNT; ++j) {
+    float column[COUNT];
+    UNROLL for (int i = 0; i < COUNT; ++i) column[i] = rows[i][j];
+    to_points(column);
+    UNROLL for (int i = 0; i < COUNT; ++i) {
+      write(points, uint(i * COUNT + j) * p.point_pitch + number, column[i]);
+    }
+  }
+}
+
+BOTH_TYPES(winograd3_inputs, WINOGRAD_INPUT_BUFFERS, WinogradParams, transform_inputs<3>)
+BOTH_TYPES(winograd4_inputs, WINOGRAD_INPUT_BUFFERS, WinogradParams, transform_inputs<4>)

@@ -1,0 +1,61 @@
+// What the two transforms of Winograd's method F(SIZE x SIZE, 3x3) share. The first makes SIZE + 2
+// points each way of a tile's inputs. A matrix product then takes each point over the channels, and
+// the second makes the tile's outputs of those products. A thread has one channel of one tile.
+#pragma once
+
+#include "convolution/list_inputs.h"
+#include "dense/winograd_params.h"
+#include "vectors.h"
+
+struct Share {
+  Pixel corner;  // The tile's first output.
+  uint group;
+  uint channel;  // In the group.
+};
+
+// Tiles of different sub-grids take turns.
+template <int SIZE>
+METAL_FUNC int first_output(int tile, CONSTANT(Divisor) grids) {
+  const Division grid = divide(uint(tile), grids);
+  return int(grid.quotient * SIZE * grids.value + grid.remainder);
+}
+
+template <int SIZE>
+METAL_FUNC Share share_at(uint number, CONSTANT(WinogradParams) p) {
+  const Division channel = divide(number, p.channels);
+  const Division tile = divide(channel.quotient, p.tiles);
+  Share share = {tile_at(p.first_tile + tile.remainder, p.conv), tile.quotient, channel.remainder};
+  share.corner.row = first_output<SIZE>(share.corner.row, p.row_grids);
+  share.corner.column = first_output<SIZE>(share.corner.column, p.column_grids);
+  return share;
+}
+
+// The inputs of a tile, in the first channel of its group.
+template <int COUNT>
+struct Patch {
+  int rows[COUNT];
+  int columns[COUNT];
+  uint image;
+};
+
+template <int COUNT>
+METAL_FUNC void start(thread Patch<COUNT>& patch, Share own, CONSTANT(Conv) conv) {
+  list_inputs(patch.rows, own.corner.row - conv.rows.pad, conv.rows, conv);
+  list_inputs(patch.columns, own.corner.column - conv.columns.pad, conv.columns, conv);
+  patch.image = input_offset(conv, own.corner.image, 0, 0) + own.group * conv.group_inputs;
+}
+
+// The channels that pad a group are zero.
+template <int COUNT, typename T>
+METAL_FUNC void read_row(thread float (&values)[COUNT], Source<T> x,
+                         thread const Patch<COUNT>& patch, int row, uint channel,
+                         CONSTANT(Conv) conv) {
+  uint offsets[COUNT];
+  bool wanted[COUNT];
+  UNROLL for (int j = 0; j < COUNT; ++j) {
+    offsets[j] = uint(patch.columns[j]) * conv.x_pitch;
+    wanted[j] = channel < conv.group_inputs && is_input(conv, row, patch.columns[j]);
+  }
+  read_together(values, advance(x, patch.image + input_offset(conv, 0, row, 0) + channel), offsets,
+                wanted);
+}

@@ -1,0 +1,108 @@
+"""Winograd's method on a GPU: its error, its tiles and chunks, and what it must sum directly."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import mtlconv
+from mtlconv import _core
+from mtlconv._cases import Case, Trial
+from support import EMULATED, assert_right, assert_same, each_gpu
+
+pytestmark = each_gpu
+PLAIN = Case("conv2d", (2, 9, 10, 16), (16, 3, 3, 16), padding="same")
+# Of the largest output, as docs/python.md states it.
+ERRORS = {64: 3e-6, 512: 7e-6, 1024: 1e-5, 4096: 1e-5}
+
+
+def offered(trial, gpu, **options):
+    kernels = trial.layer(device=gpu, **options).kernels(trial.case.x, trial.case.dtype)
+    return [kernel for kernel in kernels if kernel.startswith("winograd")]
+
+
+def one_of_each_size(trial, gpu):
+    if not any(kernel.startswith("matrix") for kernel in _core.device_kernels(gpu)):
+        pytest.skip("needs matrix units")
+    kernels = {kernel.partition("_")[0]: kernel for kernel in offered(trial, gpu)}
+    assert kernels
+    return kernels.values()
+
+
+@pytest.mark.parametrize("inputs", ERRORS)
+@pytest.mark.parametrize("data", ["normal", "rectified", "all positive", "wide range"])
+def test_the_error_is_as_stated(gpu, inputs, data):
+    trial = Trial(replace(PLAIN, x=(1, 8, 8, inputs), w=(16, 3, 3, inputs), bias=False))
+    if data in ("rectified", "all positive"):
+        trial.x = np.maximum(trial.x, 0)
+    if data == "all positive":
+        trial.w = np.abs(trial.w)
+    if data == "wide range":
+        trial.x *= 10 ** np.random.default_rng(1).uniform(-4, 4, trial.x.shape)
+    expected = trial.case.convolve(trial.x, trial.w)
+    for kernel in one_of_each_size(trial, gpu):
+        error = np.abs(trial.run(gpu, kernel) - expected).max() / np.abs(expected).max()
+        assert error < ERRORS[inputs], kernel
+
+
+T = {"op": "conv_transpose2d"}
+SHAPES = {
+    "one pixel": {"x": (3, 1, 1, 16)},
+    "no padding": {"padding": ((0, 0), (0, 0)), "activation": "gelu"},
+    "the most zeros": {"padding": ((2, 0), (1, 2)), "activation": "relu6"},
+    "unequal sub-grids": {"x": (2, 11, 19, 16), "dilation": (2, 4), "residual": True},
+    "a dilation past the image": {"dilation": (12, 3), "dtype": "float16"},
+    "odd groups": {"x": (2, 5, 6, 51), "w": (57, 3, 3, 17), "activation": "prelu"},
+    "wide wrapping": {"x": (1, 3, 4, 16), "padding": ((7, 1), (0, 9)), "padding_mode": "wrap"},
+    "dilated reflection": {"dilation": (2, 3), "padding_mode": "reflect", "dtype": "float16"},
+    "transposed": T | {"padding": ((0, 0), (0, 0)), "dilation": (1, 2), "residual": True},
+    "transposed and cropped": T | {"padding": ((3, 1), (0, 4)), "output_padding": (1, 2)},
+}
+
+
+@pytest.mark.parametrize("changes", SHAPES.values(), ids=SHAPES)
+def test_tiles_are_right_at_their_edges(gpu, changes):
+    finite, spoiled = Trial(replace(PLAIN, **changes)), Trial(replace(PLAIN, **changes))
+    spoiled.x[0, 0, 0, 0], spoiled.x[-1, -1, -1, -1] = np.inf, np.nan
+    for kernel in one_of_each_size(finite, gpu):
+        for trial in finite, spoiled:
+            assert_right(trial, trial.run(gpu, kernel))
+
+
+def test_an_image_takes_several_chunks(gpu):
+    # An M1 gets 4 MB of scratch, and no GPU more than 64 MB.
+    side = 111 if gpu in EMULATED else 501
+    trial = Trial(replace(PLAIN, x=(1, side, side + 24, 16), residual=True))
+    trial.x[0, -9, -9, 0] = np.nan
+    expectation = trial.expectation()
+    for kernel in one_of_each_size(trial, gpu):
+        assert expectation.fault(trial.run(gpu, kernel)) is None, kernel
+
+
+def test_a_model_of_deep_layers_takes_it_with_bounded_scratch(gpu):
+    trial = Trial(replace(PLAIN, x=(1, 4, 4, 256), w=(256, 3, 3, 256)))
+    one_of_each_size(trial, gpu)
+    plan = mtlconv.trace(trial.layer(), device=gpu).plan((1, 1000, 1000, 256))
+    assert plan.launches > 100 and 1e6 < plan.arena_bytes < 65e6
+
+
+@pytest.mark.parametrize("value", [np.nan, -np.inf, 3e38, -1e20])
+def test_an_extreme_value_stays_in_its_windows(gpu, value):
+    trial = Trial(PLAIN)
+    trial.w /= 8  # So that no plain sum overflows, while the transforms may.
+    for kernel in one_of_each_size(trial, gpu):
+        neighbour = Trial(PLAIN).x[1]
+        trial.x[:] = neighbour
+        alone = trial.run(gpu, kernel)[1]
+        for place in np.s_[0, 4, 5, 3], np.s_[0, 1:3, 1:3, :2], np.s_[0]:
+            trial.x[place] = value
+            y = trial.run(gpu, kernel)
+            assert_right(trial, y)
+            assert_same(y[1], alone)
+
+
+def test_what_rules_it_out(gpu):
+    one_of_each_size(Trial(PLAIN), gpu)
+    assert not offered(Trial(PLAIN), gpu, precision="strict")
+    assert not offered(Trial(replace(PLAIN, padding=((0, 3), (0, 0)))), gpu)
+    assert not offered(Trial(replace(PLAIN, x=(1, 4, 4, 4100), w=(16, 3, 3, 4100))), gpu)
