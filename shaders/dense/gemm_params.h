@@ -40,6 +40,8 @@ struct MatrixGrid {
   uint in_runs;  // Whether narrow stores can be avoided, as each tile's rows follow one another.
 };
 
+#define WIDEST_RUNS 48  // Wider tiles gain nothing by them.
+
 #define MATRIX_BUFFERS(READ, WRITE, In, Out) \
   CONV_BUFFERS(READ, WRITE, In, Out) WRITE(5, float, partials)
 

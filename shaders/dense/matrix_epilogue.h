@@ -119,7 +119,7 @@ METAL_FUNC void store_tile(thread Tile<T, TM, TN, WM>& tile, Epilogue<T> e, Sink
                                  e.p.low,
                                  e.p.high,
                                  p.grid.packed_size,
-                                 p.grid.in_runs != 0,
+                                 TN <= WIDEST_RUNS && p.grid.in_runs != 0,
                                  p.gemm.N - left,
                                  block.first_position + row,
                                  left,

@@ -31,14 +31,18 @@ METAL_FUNC void store_runs(Tile<half, TM, TN, WM>& tile, const Store& store, Sha
   const Shared band = advance(shared, threadIdx.x / 32 * (2 * TN + 2));
   half* const elements = reinterpret_cast<half*>(band.slots);
   const uint simd_lane = threadIdx.x % 32, own = simd_lane % 4 * 2;
+  // One step of a large batch may start anywhere.
+  const uint skew = reinterpret_cast<size_t>(store.y.data) / sizeof(half) % 8;
+  const Sink<half> y = {store.y.data - skew};
   const uint cuts = column_spot(store, 0, p).cuts;
   UNROLL for (uint i = 0; i < TM / 16; ++i) {
     const auto spot = row_spot(store, i * 16 * WM + simd_lane % 16, p);
     const bool exists = (spot.cuts & cuts) == 0;
-    const uint first = __reduce_min_sync(~0u, exists ? spot.offset : ~0u);
-    const uint end = __reduce_max_sync(~0u, exists ? spot.offset + store.columns : 0);
+    const uint offset = spot.offset + skew;
+    const uint first = __reduce_min_sync(~0u, exists ? offset : ~0u);
+    const uint end = __reduce_max_sync(~0u, exists ? offset + store.columns : 0);
     if (end == 0) continue;
-    const uint base = first / 8 * 8, place = exists ? spot.offset - base : ~0u;
+    const uint base = first / 8 * 8, place = exists ? offset - base : ~0u;
     const uint upper = __shfl_sync(~0u, place, simd_lane / 4);
     const uint lower = __shfl_sync(~0u, place, simd_lane / 4 + 8);
     const auto put = [&](uint row, int column, half2 pair) {
@@ -56,12 +60,12 @@ METAL_FUNC void store_runs(Tile<half, TM, TN, WM>& tile, const Store& store, Sha
     const uint last = (end - base) / 8;
     UNROLL for (uint done = 0; done < 2 * TN; done += 32) {
       const uint slot = (first > base) + done + simd_lane;
-      write_if(slot < last, store.y, base + slot * 8, read_words(band, min(slot, last)));
+      write_if(slot < last, y, base + slot * 8, read_words(band, min(slot, last)));
     }
     const uint element = (simd_lane < 8 ? 0 : last * 8) + simd_lane % 8;
     const bool is_left = simd_lane < 8 ? first > base : simd_lane < 16;
     if (is_left && base + element >= first && base + element < end) {
-      store.y.data[base + element] = elements[element];
+      y.data[base + element] = elements[element];
     }
     __syncwarp();
   }

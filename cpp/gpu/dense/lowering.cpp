@@ -133,11 +133,8 @@ void pack_results(MatrixGrid& grid, const Convolution& conv, const Gemm& gemm, i
     return;
   const int64_t alignment = std::gcd(conv.y_alignment(), conv.filter.group_outputs());
   grid.packed_size = alignment % 8 == 0 ? 8 : alignment % 2 == 0 ? 2 : 1;
-  // With eight images or more, every step's outputs start on 16 bytes.
-  const bool aligned =
-      conv.image_outputs() < kElementLimit / 16 && conv.image_inputs() < kElementLimit / 16;
-  grid.in_runs = !getenv("NOFLAT") && grid.packed_size < 8 && in_order && aligned &&
-                 !gemm.scatters && conv.y_pitch() == gemm.N && int(gemm.N) <= columns;
+  grid.in_runs = grid.packed_size < 8 && in_order && !gemm.scatters && conv.y_pitch() == gemm.N &&
+                 int(gemm.N) <= columns && columns <= WIDEST_RUNS;
 }
 
 }  // namespace mtlconv::gpu
