@@ -25,6 +25,17 @@ bool same_weights(const Route& a, const Route& b) {
          a.choice.packing == b.choice.packing;
 }
 
+// Without those that one call would not repay for packing its weights.
+Choices worth_packing(Choices choices) {
+  double least = INFINITY;
+  for (const Choice& each : choices) least = std::min(least, each.seconds + each.packing_seconds);
+  const auto loses = [&](const Choice& choice) {
+    return choice.packing_seconds > 0 && choice.seconds + choice.packing_seconds > least;
+  };
+  choices.erase(std::remove_if(choices.begin(), choices.end(), loses), choices.end());
+  return choices;
+}
+
 }  // namespace
 
 Routes::Routes(const Definition& definition) : definition_(definition), mutex_(fork_safe_mutex()) {}
@@ -41,7 +52,8 @@ Routes::Permitted Routes::permitted_choices(const Route& route) const {
   const Backend& backend = Access::backend(route.device);
   Choices all = rank(backend, route.conv);
   const std::string& forced = definition_.options.kernel;
-  if (forced.empty()) return {std::move(all)};
+  if (forced.empty())
+    return {definition_.options.single_use ? worth_packing(std::move(all)) : std::move(all)};
   Choices permitted;
   std::copy_if(all.begin(), all.end(), std::back_inserter(permitted),
                [&](const Choice& choice) { return choice.kernel->name == forced; });

@@ -32,10 +32,17 @@ namespace mtlconv::gpu {
 #define DECLARE_FAMILY(family) void add_##family(GpuBackend& backend);
 MTLCONV_FAMILIES(DECLARE_FAMILY)
 
+// Earlier releases had these, so programs may force them.
+constexpr const char* kRetiredKernels[] = {
+    "matrix_128x128x32",   "matrix_128x64x32",   "matrix_64x128x32",    "matrix_patch_128x56",
+    "matrix_patch_256x16", "matrix_patch_32x32", "matrix_patch_64x128", "matrix_patch_64x144",
+    "matrix_patch_64x16",  "matrix_patch_64x48", "matrix_patch_64x64",  "matrix_patch_64x80"};
+
 GpuBackend::GpuBackend(std::string device_name, std::unique_ptr<Driver> driver)
     : Queue(std::move(device_name), std::move(driver)), machine(machine_for(limits())) {
 #define ADD_FAMILY(family) add_##family(*this);
   MTLCONV_FAMILIES(ADD_FAMILY)
+  left_out.insert(std::begin(kRetiredKernels), std::end(kRetiredKernels));
 }
 
 }  // namespace mtlconv::gpu

@@ -46,7 +46,7 @@ class Backend : public Encoder {
   // were compiled with the library, so they need no first-use check.
   const bool is_host;
   std::vector<std::unique_ptr<const Kernel>> kernels;  // Filled by its constructor.
-  std::set<std::string> left_out;  // The names of those that only other platforms have.
+  std::set<std::string> left_out;  // Those that only other platforms or earlier releases have.
 
   // What first_use.cpp remembers.
   struct {

@@ -18,6 +18,7 @@ struct Choice {
   int threads = 0;     // In a threadgroup; 0 if the kernel sees to that.
   int splits = 1;
   bool densifies = false;  // Whether slices reach the kernel as dense copies. The planner sets it.
+  double packing_seconds = 0;  // On the host, where that is far more than a copy's.
 
   bool launches_as(const Choice& other) const {
     return kernel == other.kernel && threads == other.threads && splits == other.splits;

@@ -26,12 +26,14 @@ std::optional<Shape> shape_if_evident(py::handle x) {
 }
 
 // `x` is None, or the input that the layer is for, which lets an error say what would fit it.
+// `x` is the input of its only call, or None.
 Layer make_layer(py::handle op_name, py::handle w, py::handle b, const OptionValues& values,
                  py::handle x) {
   const Op op = read_op(op_name);
   const Argument weights_argument{name_of(op), "w", w}, bias_argument{name_of(op), "b", b};
   std::optional<Array> slopes, bias;
   Options options = read_options(op, values, slopes);
+  options.single_use = !x.is_none();
   follow_tensor(weights_argument, options.device);
   follow_tensor(bias_argument, options.device);
   Array weights(weights_argument, Role::parameter);

@@ -22,8 +22,10 @@ METAL_FUNC void accumulate(thread Sums& tile, thread A& a, thread B& b, CONSTANT
   }
 }
 
-// The same for `units` units of a patch, which is loaded once. A stage holds UNITS units of B.
-template <int STAGES, int UNITS, int BN, typename Sums, typename A, typename B, typename Params>
+// The same for `units` units of a patch, which is loaded once. A stage holds UNITS units of B, and
+// the threadgroup has SLOTS in all.
+template <int STAGES, uint SLOTS, int UNITS, int BN, typename Sums, typename A, typename B,
+          typename Params>
 METAL_FUNC void accumulate_patch(thread Sums& tile, thread A& a, thread B& b, CONSTANT(Params) p,
                                  Shared stage, uint units, bool is_first) {
   if (is_first) threadgroup_barrier(mem_flags::mem_threadgroup);  // For the list of its pixels.

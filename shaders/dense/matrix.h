@@ -22,12 +22,9 @@ struct MatrixParams {
   X(matrix_192x128x64, nvidia, 192, 128, 64, 12, 1, 5, false)     \
   X(matrix_128x128x64, nvidia, 128, 128, 64, 8, 1, 3, false)      \
   X(matrix_128x128x64_deep, nvidia, 128, 128, 64, 8, 1, 6, false) \
-  X(matrix_128x128x32, nvidia, 128, 128, 32, 8, 1, 2, false)      \
   X(matrix_128x64x64, nvidia, 128, 64, 64, 4, 1, 3, false)        \
-  X(matrix_128x64x32, nvidia, 128, 64, 32, 4, 1, 2, false)        \
   X(matrix_64x128x64, nvidia, 64, 128, 64, 4, 1, 2, false)        \
   X(matrix_64x128x64_deep, nvidia, 64, 128, 64, 4, 1, 4, false)   \
-  X(matrix_64x128x32, nvidia, 64, 128, 32, 4, 1, 2, false)        \
   X(matrix_64x64x64, nvidia, 64, 64, 64, 4, 1, 2, false)          \
   X(matrix_64x64x64_deep, nvidia, 64, 64, 64, 4, 1, 4, false)     \
   X(matrix_64x64x32, nvidia, 64, 64, 32, 4, 1, 4, false)          \

@@ -25,32 +25,22 @@ struct PatchParams {
   X(matrix_patch_384x24, nvidia, 384, 24, 18, 6, 1, 2, 74)         \
   X(matrix_patch_256x64, nvidia, 256, 64, 18, 8, 1, 2, 112)        \
   X(matrix_patch_256x32, nvidia, 256, 32, 8, 4, 1, 2, 32)          \
-  X(matrix_patch_256x16, nvidia, 256, 16, 8, 4, 1, 3, 32)          \
   X(matrix_patch_128x144, nvidia, 128, 144, 6, 8, 1, 3, 112)       \
   X(matrix_patch_128x128, nvidia, 128, 128, 8, 8, 1, 2, 112)       \
   X(matrix_patch_128x128_deep, nvidia, 128, 128, 18, 8, 1, 4, 226) \
-  X(matrix_patch_128x112, nvidia, 128, 112, 6, 8, 1, 3, 112)       \
   X(matrix_patch_128x96, nvidia, 128, 96, 10, 8, 1, 2, 112)        \
   X(matrix_patch_128x80, nvidia, 128, 80, 10, 4, 1, 2, 56)         \
   X(matrix_patch_128x72, nvidia, 128, 72, 10, 4, 1, 2, 56)         \
   X(matrix_patch_128x64, nvidia, 128, 64, 12, 4, 1, 2, 56)         \
-  X(matrix_patch_128x56, nvidia, 128, 56, 12, 4, 1, 2, 56)         \
   X(matrix_patch_128x48, nvidia, 128, 48, 12, 4, 1, 2, 56)         \
   X(matrix_patch_128x40, nvidia, 128, 40, 18, 4, 1, 2, 56)         \
   X(matrix_patch_128x32, nvidia, 128, 32, 18, 4, 1, 2, 56)         \
   X(matrix_patch_128x24, nvidia, 128, 24, 18, 4, 1, 2, 56)         \
   X(matrix_patch_128x16, nvidia, 128, 16, 18, 4, 1, 2, 37)         \
-  X(matrix_patch_64x144, nvidia, 64, 144, 4, 4, 1, 2, 32)          \
-  X(matrix_patch_64x128, nvidia, 64, 128, 4, 4, 1, 2, 32)          \
   X(matrix_patch_64x96, nvidia, 64, 96, 6, 4, 1, 2, 32)            \
-  X(matrix_patch_64x80, nvidia, 64, 80, 6, 4, 1, 2, 32)            \
-  X(matrix_patch_64x64, nvidia, 64, 64, 8, 4, 1, 2, 32)            \
   X(matrix_patch_64x64_deep, nvidia, 64, 64, 18, 4, 1, 4, 112)     \
-  X(matrix_patch_64x48, nvidia, 64, 48, 8, 4, 1, 2, 32)            \
   X(matrix_patch_64x32, nvidia, 64, 32, 8, 4, 1, 3, 32)            \
   X(matrix_patch_64x32_deep, nvidia, 64, 32, 24, 4, 1, 4, 112)     \
-  X(matrix_patch_64x16, nvidia, 64, 16, 16, 4, 1, 2, 32)           \
   X(matrix_patch_64x16_deep, nvidia, 64, 16, 24, 4, 1, 4, 56)      \
   X(matrix_patch_64x64_lean, apple, 64, 64, 4, 2, 2, 1, 10)        \
-  X(matrix_patch_64x32_lean, apple, 64, 32, 4, 4, 1, 1, 10)        \
-  X(matrix_patch_32x32, nvidia, 32, 32, 12, 2, 2, 3, 32)
+  X(matrix_patch_64x32_lean, apple, 64, 32, 4, 4, 1, 1, 10)

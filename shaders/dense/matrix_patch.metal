@@ -21,7 +21,7 @@ METAL_FUNC void convolve_patch(Source<half> x, Source<half> weights, Source<floa
   const Block block = block_at<BM, BN>(at.group, p.grid, p.gemm);
   const Shared own_bias = advance(shared, KB * 64 - MATRIX_BIAS_SLOTS(LEAN_TILES, 2, BN));
   load_bias<half, BN, 32 * WM * WN>(own_bias, bias, block, at.tid, p);
-  PatchLoader<32 * WM * WN, KB * 64> a;
+  PatchLoader<32 * WM * WN> a;
   start(a, x, block, at.tid, advance(shared, STAGES * UNITS * BN), p);
   UnitLoader<BN, UNITS, 32 * WM * WN> b = {advance(weights, block.product * conv.weights_size),
                                            at.tid, 0, 0};
@@ -44,7 +44,8 @@ METAL_FUNC void convolve_patch(Source<half> x, Source<half> weights, Source<floa
     a.count = min(chunks * 8, conv.group_inputs - a.channel);
     b.offset = chunk * taps * unit_size + block.first_column * 8;
     b.end = (chunk * taps + units) * unit_size;
-    accumulate_patch<STAGES, UNITS, BN>(tile, a, b, p, shared, units, chunk == first_chunk);
+    accumulate_patch<STAGES, KB * 64, UNITS, BN>(tile, a, b, p, shared, units,
+                                                 chunk == first_chunk);
   }
 
   if (block.first_column + column >= p.gemm.N) return;

@@ -37,9 +37,8 @@ METAL_FUNC Pixel place_in_image(Pixel in_strip, CONSTANT(PatchParams) p) {
 }
 
 // A patch of `count` channels from `channel` on: for each chunk, a slot for each pixel.
-template <int THREADS, uint ALL_SLOTS>
+template <int THREADS>
 struct PatchLoader {
-  enum : uint { SLOTS = ALL_SLOTS };
   Source<half> x;
   uint tid;
   // Where each pair of units starts in the patch: the first's slot, and 16 bits up how much further
@@ -47,20 +46,20 @@ struct PatchLoader {
   Shared pairs;
   Shared pixels;  // The offset of each one's first channel in the group, or ABSENT.
   Shared patch;
-  uint apart;
+  uint apart;  // From each 8 positions' slots to the next's.
   uint channel;
   uint count;
 };
 
-template <int THREADS, uint SLOTS>
-METAL_FUNC void start(thread PatchLoader<THREADS, SLOTS>& a, Source<half> x, Block block, uint tid,
+template <int THREADS>
+METAL_FUNC void start(thread PatchLoader<THREADS>& a, Source<half> x, Block block, uint tid,
                       Shared room, CONSTANT(PatchParams) p) {
   CONSTANT(Conv) conv = p.gemm.conv;
   CONSTANT(Phase) rows = p.gemm.rows.phases[block.part.row_phase];
   CONSTANT(Phase) columns = p.gemm.columns.phases[block.part.column_phase];
   const Shared pixels = advance(room, p.pair_slots);
-  const PatchLoader<THREADS, SLOTS> fresh = {
-      x, tid, room, pixels, advance(pixels, (p.pixels + 3) / 4), 8, 0, 0};
+  const PatchLoader<THREADS> fresh = {x, tid, room, pixels, advance(pixels, (p.pixels + 3) / 4),
+                                      8, 0,   0};
   a = fresh;
 
   const uint tap_rows = uint(rows.taps), tap_columns = uint(columns.taps);
@@ -88,8 +87,8 @@ METAL_FUNC void start(thread PatchLoader<THREADS, SLOTS>& a, Source<half> x, Blo
 
 // Copies the aligned slots in which each pixel's channels lie. A thread keeps to one of a pixel's
 // slots, and its neighbours take the others.
-template <int THREADS, uint SLOTS>
-METAL_FUNC void load(thread PatchLoader<THREADS, SLOTS>& a, CONSTANT(PatchParams) p) {
+template <int THREADS>
+METAL_FUNC void load(thread PatchLoader<THREADS>& a, CONSTANT(PatchParams) p) {
   const Division own = divide(a.tid, p.pixel_slots);
   const uint step = divide(THREADS, p.pixel_slots).quotient, first = own.remainder * 8;
   if (own.quotient >= step || first >= a.count + 8) return;
@@ -153,8 +152,8 @@ METAL_FUNC uint4 first_of(uint4 bits, int count) {
 }
 
 // Moves each pixel's channels to the start of its slots, and clears the rest of two chunks.
-template <int THREADS, uint SLOTS>
-METAL_FUNC void realign(thread PatchLoader<THREADS, SLOTS>& a, CONSTANT(PatchParams) p) {
+template <int THREADS>
+METAL_FUNC void realign(thread PatchLoader<THREADS>& a, CONSTANT(PatchParams) p) {
   if (p.gemm.conv.group_inputs % 8 == 0) return;
   threadgroup_barrier(mem_flags::mem_threadgroup);
   const Shared patch = a.patch;

@@ -11,6 +11,7 @@ from mtlconv._cases import Case
 
 SLOTS, GATHER, PATCH = "matrix_32x32x32", "matrix_gather_32x32x32", "matrix_patch_64x32_lean"
 TILE, WINOGRAD = "depthwise_single_3x3_2x2", "winograd4_32x32"
+STEM, STEMS = "matrix_stem_64x16_lean", "dense/stem_loaders.h"
 OUTPUTS = "dense/winograd_outputs.metal"
 DENSE = Case("conv2d", (1, 6, 8, 8), (8, 3, 3, 8), padding="same", activation="relu")
 # Each kernel's family, and a layer that takes none of the paths below.
@@ -18,6 +19,7 @@ PLAIN = {
     SLOTS: ("dense/matrix.metal", DENSE),
     GATHER: ("dense/matrix.metal", DENSE),
     PATCH: ("dense/matrix_patch.metal", replace(DENSE, dtype="float16")),
+    STEM: ("dense/matrix_stem.metal", replace(DENSE, dtype="float16")),
     WINOGRAD: (OUTPUTS, replace(DENSE, x=(1, 6, 8, 16), w=(16, 3, 3, 16))),
     TILE: (
         "depthwise/depthwise_tile.metal",
@@ -62,6 +64,9 @@ MISTAKES = {
     "copying four pixels at once": (PATCH, {"x": (1, 20, 48, 8), "w": (8, 7, 7, 8)}, PATCHES,
                                     "(slots, pixel + i * step,", "(slots, pixel,"),
     "a second strip": (PATCH, {"x": (1, 3, 2000, 8)}, PATCHES, "strip.remainder *", "0 *"),
+    "a run's end": (STEM, {"x": (1, 6, 8, 3), "w": (8, 3, 3, 3)}, STEMS, "+ uint(j) < p.run",
+                    "+ uint(j) < p.run / 8 * 8"),
+    "a second tile": (STEM, {"x": (1, 30, 8, 8)}, "dense/matrix_stem.metal", "b.unit = 0", "{}"),
     "a multiplier": (TILE, {"w": (16, 3, 3, 1)}, "depthwise/channels.h",
                      "divide(block, conv.group_outputs).quotient", "block % conv.x_pitch"),
     "interleaved tiles": (TILE, {"dilation": (2, 2)} | LARGE, "depthwise/depthwise_tile.metal",

@@ -8,7 +8,7 @@ from standin import in_fresh_python
 
 import mtlconv
 
-LEFT_OUT = "depthwise_3x3_4x4"
+LEFT_OUT, RETIRED = "depthwise_3x3_4x4", "matrix_patch_64x64"
 X, W = np.ones((1, 8, 8, 4), np.float32), np.ones((3, 3, 4), np.float32)
 LAYER = """
 x, w = np.ones((1, 8, 8, 4), np.float32), np.ones((3, 3, 4), np.float32)
@@ -36,15 +36,16 @@ with pytest.warns(RuntimeWarning, match="{kernel} .* is dropped"):
     )
 
 
-def test_a_layer_forced_to_a_left_out_kernel_warns_once_and_is_planned():
-    layer = mtlconv.Depthwise(W, kernel=LEFT_OUT)
-    with pytest.warns(RuntimeWarning, match=f"leaves out kernel='{LEFT_OUT}'") as caught:
+@pytest.mark.parametrize("kernel", [LEFT_OUT, RETIRED])
+def test_a_layer_forced_to_a_left_out_kernel_warns_once_and_is_planned(kernel):
+    layer = mtlconv.Depthwise(W, kernel=kernel)
+    with pytest.warns(RuntimeWarning, match=f"leaves out kernel='{kernel}'") as caught:
         assert (layer(X) == 9).all() and (layer(X[:, :5].astype(np.float16)) == 9).all()
         assert layer.plan(X.shape) == mtlconv.Depthwise(W).plan(X.shape)
         assert layer.tune(X.shape).tuned
     assert len(caught) == 1
     with pytest.raises(ValueError, match="must be one of"):
-        mtlconv.Depthwise(W, kernel=LEFT_OUT + "0")(X)
+        mtlconv.Depthwise(W, kernel=kernel + "0")(X)
 
 
 @pytest.mark.parametrize("device", [None, "metal"])

@@ -14,7 +14,7 @@ constexpr bool kAwaitsInputs = true;
 constexpr bool kAwaitsInputs = false;
 #endif
 
-// Patches need the occupancy that goes with 128 registers, if shared memory allows it.
+// Patches need the occupancy that goes with 128 registers, if Hopper's 228 KB allow it.
 #if FAMILY_matrix_patch || FAMILY_matrix_stem
 __host__ __device__ constexpr int fewer(int a, int b) { return a < b ? a : b; }
 #define SHARED_BOUNDS(threads, slots) \

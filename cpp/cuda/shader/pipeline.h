@@ -1,5 +1,5 @@
 // NVIDIA's order of loads and block products: the counterpart of shaders/apple/pipeline.h. Loads
-// run in the background, STAGES - 1 steps ahead of the product.
+// run in the background, some steps ahead of the product.
 #pragma once
 
 #include "tile.h"
@@ -73,11 +73,12 @@ METAL_FUNC void accumulate(Sums& tile, A& a, B& b, const Params& p, Shared stage
   threadgroup_barrier(mem_flags::mem_threadgroup);
 }
 
-template <int STAGES, int UNITS, int BN, typename Sums, typename A, typename B, typename Params>
+template <int STAGES, uint SLOTS, int UNITS, int BN, typename Sums, typename A, typename B,
+          typename Params>
 METAL_FUNC void accumulate_patch(Sums& tile, A& a, B& b, const Params& p, Shared stages, uint units,
                                  bool is_first) {
   constexpr uint STAGE_SLOTS = UNITS * BN;
-  constexpr int RUNNING = kRunning<Sums, STAGES, A::SLOTS>;
+  constexpr int RUNNING = kRunning<Sums, STAGES, SLOTS>;
   constexpr uint AHEAD = STAGES - 1 - RUNNING;
   a.patch = pinned(a.patch);
   ROLLED for (uint step = 0; step < AHEAD && step * UNITS < units; ++step) {

@@ -1,7 +1,5 @@
 #include "gpu/dense/lowering.h"
 
-#include <numeric>
-
 namespace mtlconv::gpu {
 namespace {
 
@@ -124,17 +122,6 @@ MatrixGrid matrix_grid(const Convolution& conv, const Lowered& lowered, int bloc
           uint(conv.batch * conv.image_outputs()),
           0,
           false};
-}
-
-void pack_results(MatrixGrid& grid, const Convolution& conv, const Gemm& gemm, int columns,
-                  bool in_order) {
-  if (conv.dtype != DType::float16 || grid.splits.value > 1 || conv.has_residual ||
-      conv.filter.has_slopes)
-    return;
-  const int64_t alignment = std::gcd(conv.y_alignment(), conv.filter.group_outputs());
-  grid.packed_size = alignment % 8 == 0 ? 8 : alignment % 2 == 0 ? 2 : 1;
-  grid.in_runs = grid.packed_size < 8 && in_order && !gemm.scatters && conv.y_pitch() == gemm.N &&
-                 int(gemm.N) <= columns && columns <= WIDEST_RUNS;
 }
 
 }  // namespace mtlconv::gpu

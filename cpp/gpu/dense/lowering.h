@@ -35,11 +35,6 @@ Lowered lower(const Convolution& conv, bool units = false);
 MatrixGrid matrix_grid(const Convolution& conv, const Lowered& lowered, int block_columns,
                        int splits);
 
-// Sets what the grid says of store_packed(), for NVIDIA's build. A tile has `columns`, and its rows
-// are consecutive outputs if they are `in_order`.
-void pack_results(MatrixGrid& grid, const Convolution& conv, const Gemm& gemm, int columns,
-                  bool in_order);
-
 inline int64_t groups_in(const MatrixGrid& grid, int64_t positions, int block_rows) {
   return ceil_div<int64_t>(positions, block_rows) * grid.column_blocks.value * grid.parts.value *
          grid.splits.value;

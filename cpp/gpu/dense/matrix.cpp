@@ -1,6 +1,6 @@
 #include <cmath>
 
-#include "gpu/dense/lowering.h"
+#include "gpu/dense/half_tile.h"
 
 namespace mtlconv::gpu {
 
@@ -46,7 +46,9 @@ struct Matrix : Variant {
     const int64_t steps = ceil_div<int64_t>(lowered.most_depth, bk) / splits;
     return {
         bytes_of(p), groups_in(p.grid, p.gemm.M, bm),
-        on_apple ? apple_work(p, lowered, splits) : nvidia_work(p, lowered, splits),
+        on_apple    ? apple_work(p, lowered, splits)
+        : size == 4 ? nvidia_float_work(p, lowered, splits)
+                    : nvidia_half_work(p, lowered, splits),
         lowered.paths(bm, bn,
                       {lowered.most_depth % bk != 0, steps > 1, steps > stages, p.stores_tiles,
                        p.grid.packed_size, p.grid.in_runs, gather ? masks : tiling(inputs, bk)})};
@@ -109,41 +111,57 @@ struct Matrix : Variant {
     return work;
   }
 
-  Work nvidia_work(const MatrixParams& p, const Lowered& lowered, int splits) const {
-    const uint inputs = p.gemm.conv.group_inputs;
-    const bool half = dtype == DType::float16;
+  Work nvidia_float_work(const MatrixParams& p, const Lowered& lowered, int splits) const {
     const auto [sums, steps, filled, busy, a_slots, b_slots, gathered, seeks] =
         share_of(p, lowered, splits);
     const double tile_rows = bm / wm, tile_columns = bn / wn;
-    const bool singly = gather && half && !p.in_pairs;
-    // float16 operands are shared across a SIMD group, and B by 4 groups above one
-    // another (on Hopper); float32 ones only along the rows and columns of a grid of its lanes.
+    // Operands are shared only along the rows and columns of a grid of a SIMD group's lanes.
     const int wide = bn / wn % 64 == 0 ? 8 : bn / wn % 16 == 0 ? 4 : 2;
-    const double operand_bytes = busy * bk * size / 32 *
-                                 (half ? tile_rows + tile_columns * (wm % 4 ? 1 : 0.084)
-                                       : (tile_rows * wide + tile_columns * 32 / wide) * 0.45);
+    const double operand_bytes =
+        busy * bk / 8 * (tile_rows * wide + tile_columns * 32 / wide) * 0.45;
     const double stores = sums * busy * (p.epilogue.aligned ? 0.25 : 1);
-    const double output_bytes = sums * filled * (splits > 1 ? 4 : size);
 
     Work work;
-    work.code_instructions = 83 + (a_slots + b_slots) * 9.5 + gathered * (half ? 11 : 3.7) +
-                             (gather ? 37 : 0) + seeks * (34 + a_slots * 12) +
-                             operand_bytes * 0.031;
-    work.instructions = (half ? 100 : 130) + a_slots * 48 + steps * work.code_instructions +
-                        sums * 3.1 + stores * (half ? 10 : 6.8) +
-                        (p.gemm.scatters ? tile_rows * 4.5 : 0);
+    work.code_instructions = 83 + (a_slots + b_slots) * 9.5 + gathered * 3.7 + (gather ? 37 : 0) +
+                             seeks * (34 + a_slots * 12) + operand_bytes * 0.031;
+    work.instructions = 130 + a_slots * 48 + steps * work.code_instructions + sums * 3.1 +
+                        stores * 6.8 + (p.gemm.scatters ? tile_rows * 4.5 : 0);
     work.matrix_multiplies = steps * sums * busy * bk;
     work.near_bytes =
         steps * (operand_bytes + 16 * (a_slots + b_slots) + 12 * gathered) + stores * 18;
-    // Short runs of an input row waste a part of what is fetched for them.
-    const double run_bytes = std::min<double>(bk, inputs) * size;
     work.far_bytes =
-        steps * 16 * (a_slots * (gather ? 0.47 : 0.46 + 30 / run_bytes) + b_slots * filled * 0.29) +
-        output_bytes * 1.2;
-    work.round_trips =
-        0.31 + sums * 0.048 + steps * (singly ? 0.88 : (half ? 0.89 : 1) / (stages - 0.66));
-    work.registers = (half ? 36 + sums * 1.25 : 50 + sums * 1.6) + 2 * a_slots;
+        steps * 16 *
+            (a_slots * (gather ? 0.47 : 0.46 + 30 / run_bytes(p)) + b_slots * filled * 0.29) +
+        sums * filled * 4.8;
+    work.round_trips = 0.31 + sums * 0.048 + steps / (stages - 0.66);
+    work.registers = 50 + sums * 1.6 + 2 * a_slots;
     return work;
+  }
+
+  Work nvidia_half_work(const MatrixParams& p, const Lowered& lowered, int splits) const {
+    const auto [sums, steps, filled, busy, a_slots, b_slots, gathered, seeks] =
+        share_of(p, lowered, splits);
+    const bool singly = gather && !p.in_pairs;
+    const double operand_bytes = steps * busy * bk / 16 * tile_operands(bm / wm, bn / wn, wm);
+
+    Work work =
+        half_epilogue_work(p.grid, p.gemm, p.epilogue, bm / wm, bn / wn * busy, filled / busy);
+    work.code_instructions = 41 + (a_slots + b_slots) * 4 + gathered * 8.4 + (gather ? 51 : 0) +
+                             seeks * (36 + a_slots * 9.8);
+    work.instructions +=
+        52 + a_slots * 32 + steps * work.code_instructions + (wm % 4 ? operand_bytes * 0.042 : 0);
+    work.matrix_multiplies = steps * sums * busy * bk * 0.63;
+    work.near_bytes += operand_bytes * 1.3 + steps * (8.6 * (a_slots + b_slots) + 7 * gathered);
+    work.far_bytes +=
+        steps * (a_slots * (gather ? 7 : 15 + 1100.0 / run_bytes(p)) + b_slots * filled * 2.7);
+    work.round_trips += 1.1 + steps * (singly ? 1.2 : 0.72 / (stages - 1) + 0.05);
+    work.registers = 36 + sums * 1.3 + 2 * a_slots;
+    return work;
+  }
+
+  // Short runs of an input row waste a part of what is fetched for them.
+  double run_bytes(const MatrixParams& p) const {
+    return std::min<double>(bk, p.gemm.conv.group_inputs) * size;
   }
 };
 

@@ -1,6 +1,6 @@
 #include <cmath>
 
-#include "gpu/dense/lowering.h"
+#include "gpu/dense/half_tile.h"
 
 namespace mtlconv::gpu {
 
@@ -166,31 +166,35 @@ struct MatrixPatch : Variant {
     const double copies = std::ceil(p.pixels / std::floor(threads / p.pixel_slots.value));
     const double a_slots = p.pixels * chunks / threads;
     const double b_slots = units * bn / threads;
-    // Hopper shares B among 4 SIMD groups above one another.
-    const double operand_bytes = units / 2 * (bm / wm + bn / wn * (wm % 4 || on_apple ? 1 : 0.076));
-    const double stores = sums * filled * (p.epilogue.aligned ? 0.25 : 1);
 
-    Work work;
-    work.code_instructions = 49 + step_units * (0.64 + bn / threads * 9.7);
-    work.instructions = 45 + pixels * 61 + steps * work.code_instructions +
-                        patches * (50 + copies * 17) +
-                        (realigns ? pixels * (chunks * 13 + patches * 110) : 0) +
-                        operand_bytes * 0.72 + sums * 12 + stores * 14;
-    work.matrix_multiplies = units * 8 * sums;
-    work.near_bytes = operand_bytes * 0.58 +
-                      16 * (a_slots * (1.2 + (realigns ? 1.8 : 0)) + b_slots) + stores * 15;
-    work.far_bytes =
-        16 * (a_slots * 0.63 + b_slots * 0.78) + sums * filled * (splits > 1 ? 4 : 2) * 0.71;
-    work.round_trips = 0.24 + sums * 0.014 + patches * 1.5 + steps * 0.15 / (stages - 0.66);
-    work.registers = std::min(46 + sums * 1.4, 128.0);
     if (on_apple) {  // No copy runs in the background, and each passes through registers.
+      const double operand_bytes = units / 2 * (bm / wm + bn / wn);
+      const double stores = sums * filled * (p.epilogue.aligned ? 0.25 : 1);
+      Work work;
       work.instructions = 200 + pixels * 60 + steps * 20 + patches * 50 + (a_slots + b_slots) * 14 +
                           (realigns ? pixels * chunks * 30 : 0) + units * 10 + operand_bytes / 2 +
                           sums * 2 + stores * 20;
+      work.matrix_multiplies = units * 8 * sums;
       work.near_bytes = operand_bytes + 32 * (a_slots * (realigns ? 2 : 1) + b_slots) + sums * 12;
       work.far_bytes = 16 * (a_slots + b_slots) + sums * filled * (splits > 1 ? 4 : 2);
       work.round_trips = 2 + patches + steps;
+      work.registers = 46 + sums * 1.4;
+      return work;
     }
+    const double operand_bytes = units / 2 * tile_operands(bm / wm, bn / wn, wm);
+    // The last step of a patch may be short, and then takes its pairs one at a time.
+    const double singles = patches * std::fmod(std::ceil(units / patches / 2), step_units / 2);
+    Work work = half_epilogue_work(p.grid, p.gemm, p.epilogue, bm / wm, bn / wn, filled);
+    work.instructions += 39 + pixels * 100 + steps * (23 + step_units * bn / threads * 7) +
+                         units * 0.63 + units * bm / wm * 0.069 + singles * 12 +
+                         patches * (85 + copies * 21) +
+                         (realigns ? pixels * (chunks * 13 + patches * 79) : 0) +
+                         (wm % 4 ? operand_bytes * 0.35 : 0);
+    work.matrix_multiplies = units * 8 * sums * 0.63;
+    work.near_bytes += operand_bytes * 1.5 + a_slots * (36 + (realigns ? 34 : 0)) + b_slots * 13;
+    work.far_bytes += a_slots * 9.9 + b_slots * 13;
+    work.round_trips += 0.16 + patches * 1.7 + (steps - patches) * 0.66 / (stages - 1);
+    work.registers = std::min(46 + sums * 1.4, 128.0);
     return work;
   }
 };

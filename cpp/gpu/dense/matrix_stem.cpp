@@ -1,6 +1,6 @@
 #include <cmath>
 
-#include "gpu/dense/lowering.h"
+#include "gpu/dense/half_tile.h"
 
 namespace mtlconv::gpu {
 
@@ -35,18 +35,22 @@ struct MatrixStem : Variant {
     if (lowered.parts > 1 || p.folds || p.columns.dilation > 1 || p.x_pitch != p.group_inputs) {
       return false;
     }
-    // Offsets along a row are signed, and reach into the padding.
-    const double columns = (p.columns.tiles.value + STEM_STRIP) * double(p.columns.stride);
-    if ((columns + conv.pad_left + lowered.across.taps + 8) * p.x_pitch >= kElementLimit)
-      return false;
+    // Offsets along a row are signed, and reach into the padding. Positions fill whole tiles.
+    const double columns = double(p.columns.tiles.value) + STEM_STRIP;
+    const double along = columns * p.columns.stride + conv.pad_left + lowered.across.taps + 8;
+    const double positions = double(conv.batch) * columns * (double(p.rows.tiles.value) + bm);
+    if (std::max(along * p.x_pitch, positions) >= kElementLimit) return false;
+
     const Patch patch = patch_of(lowered);
-    if (patch.chunks > needs().threads / STEM_STRIP || patch.units > STEM_PAIR_SLOTS * 8)
+    if (patch.chunks > needs().threads / STEM_STRIP || patch.units > STEM_PAIR_SLOTS * 8) {
       return false;
+    }
     const int stages = on_apple || patch.units <= step_units ? 1 : 2;
-    return stages * step_units * bn + STEM_PAIR_SLOTS +
-               std::max<int64_t>(patch.rows * patch.pitch, wm * 16 * MATRIX_BAND_PITCH(bn)) +
-               MATRIX_BIAS_SLOTS(on_apple, 2, bn) <=
-           needs().slots;
+    const int others =
+        stages * step_units * bn + STEM_PAIR_SLOTS + MATRIX_BIAS_SLOTS(on_apple, 2, bn);
+    // The results pass through the patch's room.
+    const int64_t bands = wm * 16 * MATRIX_BAND_PITCH(bn);
+    return others + std::max(patch.rows * patch.pitch, bands) <= needs().slots;
   }
 
   Launch launch(const Convolution& conv, int, int) const {
@@ -71,37 +75,49 @@ struct MatrixStem : Variant {
                     uint(patch.rows),
                     uint(patch.pitch)};
     if (!on_apple) pack_results(p.grid, conv, gemm, bn, false);
-    return {bytes_of(p), groups_in(p.grid, positions, tiles * bm), work(p),
-            lowered.paths(bm, bn,
-                          {edges[0], edges[1], p.grid.packed_size, patch.run % 8, patch.chunks > 1,
-                           patch.units % 2, tiling(patch.units, step_units)})};
+    return {bytes_of(p), groups_in(p.grid, positions, tiles * bm), repeated(tile_work(p)),
+            lowered.paths(
+                bm, bn,
+                {edges[0], edges[1], p.grid.packed_size, patch.run % 8, patch.chunks > 1,
+                 patch.units % 2, tiling(patch.units, step_units), tiling(positions / bm, tiles)})};
   }
 
-  Work work(const StemParams& p) const {
+  // For one tile.
+  Work tile_work(const StemParams& p) const {
     const double threads = needs().threads, sums = bm * bn / threads;
     const double filled = p.gemm.N / (double(p.grid.column_blocks.value) * bn);
     const double a_slots =
         std::ceil(p.patch_rows / std::floor(threads / STEM_STRIP / p.chunks.value));
-    const double steps = ceil_div<uint>(p.units, step_units),
-                 b_slots = steps * step_units * bn / threads;
-    const double stores = sums * (p.grid.packed_size == 8 ? 3
-                                  : p.epilogue.aligned    ? 6
-                                                          : 14 * filled);
-
+    const double steps = ceil_div<uint>(p.units, step_units);
+    // A single step's weights stay for all the tiles.
+    const double b_slots = steps * step_units * bn / threads / (steps > 1 ? 1 : tiles);
     Work work;
-    work.code_instructions = 300;
-    work.instructions = 250 + a_slots * 35 + b_slots * 12 + p.units * 4 + stores + bm / wm * 2;
-    work.matrix_multiplies = round_up<uint>(p.units, on_apple ? 1 : 2) * 8 * sums;
-    work.near_bytes = 64 * a_slots + 32 * b_slots +
-                      p.units * (bm / wm + bn * (on_apple ? 1 : 0.25)) / 2 + sums * 6;
-    work.far_bytes = 8 * a_slots + 8 * b_slots + sums * filled * 2;
-    work.round_trips = 1 + (on_apple ? a_slots : std::ceil(a_slots / 5)) + (steps - 1) / 2;
-    work.registers = std::min(64 + sums, 128.0);
-    work.instructions *= tiles * 0.8;
-    work.matrix_multiplies *= tiles;
-    work.near_bytes *= tiles;
-    work.far_bytes *= tiles;
-    work.round_trips *= tiles;
+    if (on_apple) {
+      work.instructions = 200 + a_slots * 80 + b_slots * 25 + steps * 20 +
+                          p.units * (10 + (bm / wm + bn) / 4) +
+                          sums * (p.epilogue.aligned ? 7 : 20);
+      work.near_bytes = 64 * a_slots + 32 * b_slots + p.units * (bm / wm + bn) / 2 + sums * 12;
+      work.far_bytes = 8 * (a_slots + b_slots) + sums * filled * 2;
+      work.round_trips = 1 + a_slots + steps;
+    } else {
+      work = half_epilogue_work(p.grid, p.gemm, p.epilogue, bm / wm, bn, filled);
+      work.instructions +=
+          86 + std::ceil(a_slots / 5) * 150 + p.units * 3.8 + 68.0 / tiles + b_slots * 16;
+      work.near_bytes +=
+          110 * a_slots + 24 * b_slots + p.units * tile_operands(bm / wm, bn, wm) * 0.54;
+      work.far_bytes += 8.1 * a_slots;
+      work.round_trips += 0.79 + std::ceil(a_slots / 5) * 2 + (steps - 1) * 0.56;
+    }
+    work.matrix_multiplies = p.units * 8 * sums;
+    work.registers = std::min(56 + sums * 1.2, 128.0);
+    return work;
+  }
+
+  Work repeated(Work work) const {
+    for (double* each : {&work.instructions, &work.matrix_multiplies, &work.near_bytes,
+                         &work.far_bytes, &work.round_trips}) {
+      *each *= tiles;
+    }
     return work;
   }
 };

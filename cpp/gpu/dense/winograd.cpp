@@ -20,6 +20,7 @@ constexpr double kWinogradWeightBytes = 256e6, kWinogradScratchBytes = 64e6;
 // Within that bound a chunk's scratch follows the GPU's size, as its last cache does, but a chunk
 // needs enough tiles to pay for reading all the weights.
 constexpr double kScratchForCore = 0.5e6, kFewestTiles = 256;
+constexpr double kSecondsForWeight = 4e-9;  // To transform and upload it.
 
 // At stride 1 a transposed convolution is a forward one with its taps reversed.
 Convolution as_forward(Convolution conv) {
@@ -116,7 +117,10 @@ class Winograd final : public Shader {
     const double total =
         total_seconds(conv, chunk_of(conv)) + smooth_seconds(backend->machine, conv);
     // No other family's packing is negative.
-    choices.push_back({this, total, -size_, needs.threads});
+    Choice choice = {this, total, -size_, needs.threads};
+    choice.packing_seconds =
+        kSecondsForWeight * points_ * conv.filter.out_channels * conv.filter.group_inputs();
+    choices.push_back(choice);
   }
 
   std::optional<Paths> paths(const Operation& op, const Choice&) const override {

@@ -29,10 +29,13 @@ struct Options {
   std::optional<DType> dtype;
   /// By default a Tensor argument's device, else Device().
   std::optional<Device> device;
-  /// Forces one of Layer::kernels() by name. One that only other platforms' builds have gives a
-  /// warning, and the planner's choice.
+  /// Forces one of Layer::kernels() by name. One that only other platforms or earlier
+  /// releases have gives a warning, and the planner's choice.
   std::string kernel;
   Precision precision = Precision::standard;
+  /// The layer will be called only once, so the planner passes over kernels that would gain less
+  /// than their weights take to pack.
+  bool single_use = false;
 };
 
 }  // namespace mtlconv
