@@ -106,3 +106,14 @@ def test_what_rules_it_out(gpu):
     assert not offered(Trial(PLAIN), gpu, precision="strict")
     assert not offered(Trial(replace(PLAIN, padding=((0, 3), (0, 0)))), gpu)
     assert not offered(Trial(replace(PLAIN, x=(1, 4, 4, 4100), w=(16, 3, 3, 4100))), gpu)
+
+
+def test_a_single_call_does_not_pack_for_it_where_that_takes_longer(gpu):
+    trial = Trial(replace(PLAIN, x=(1, 14, 14, 256), w=(256, 3, 3, 256)))
+    one_of_each_size(trial, gpu)
+    x, w = np.round(4 * trial.x), np.round(256 * trial.w)
+    layer = mtlconv.Conv2d(w, padding="same", device=gpu)
+    assert layer.plan(x.shape).kernel.startswith("winograd")
+    # Plain sums of integers are exact, and Winograd's are not.
+    assert (layer(x) % 1).any()
+    assert not (mtlconv.conv2d(x, w, padding="same", device=gpu) % 1).any()
