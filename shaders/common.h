@@ -17,6 +17,10 @@
   SHARED_KERNEL(name##_f32, BUFFERS, float, float, Params, ANY_THREADS, SLOTS, __VA_ARGS__) \
   SHARED_KERNEL(name##_f16, BUFFERS, half, half, Params, ANY_THREADS, SLOTS, __VA_ARGS__)
 
+// NAME_f16 alone, for a body that computes with the vectors of halves.h.
+#define FAST_KERNEL(name, BUFFERS, Params, ...) \
+  WITH_HALVES(KERNEL(name##_f16, BUFFERS, half, half, Params, ANY_THREADS, __VA_ARGS__))
+
 struct Division {
   uint quotient;
   uint remainder;

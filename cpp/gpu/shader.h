@@ -38,6 +38,7 @@ struct Needs {
   int slots = 0;    // Of threadgroup memory, 16 bytes each.
   bool matrix_units = false;
   Platforms platforms = Platforms::all;
+  bool half_arithmetic = false;  // Then it is only for float16 data and Precision::fast.
 };
 
 class Shader : public Kernel {
@@ -55,7 +56,8 @@ class Shader : public Kernel {
   int build(const Operation& op) const override { return pipeline(op)->max_threads; }
 
   bool is_built(const Limits& limits) const {
-    return needs.platforms == Platforms::all || needs.platforms == limits.platform;
+    return (needs.platforms == Platforms::all || needs.platforms == limits.platform) &&
+           (limits.has_half_arithmetic || !needs.half_arithmetic);
   }
   bool suits(const Limits& limits) const {
     return (limits.has_matrix_units || !needs.matrix_units) &&

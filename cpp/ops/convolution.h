@@ -59,10 +59,15 @@ struct Convolution final : Operation {
   Operand output() const override;
   double multiplies() const override;
   Constants random_constants() const override;
+  float tolerance() const override { return allows_half_sums() ? 1e-2f : Operation::tolerance(); }
   Doubles reference(const std::vector<Doubles>& inputs, const Constants& weights) const override;
   std::vector<std::int64_t> signature() const override;
   Paths paths() const override;
   bool shrink(const Shrinker& shrinker) override;
+
+  bool allows_half_sums() const {
+    return dtype == DType::float16 && filter.precision == Precision::fast;
+  }
 
   // In elements, from one pixel to the next, and from one image to the next.
   std::int64_t x_pitch() const { return input_slices[0].pitch(filter.in_channels); }

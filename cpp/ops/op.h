@@ -48,6 +48,8 @@ class Operation {
   // A check takes errors as a share of the largest result, or of this. A clamp may hide the size of
   // the sums.
   virtual float least_scale() const { return 2; }
+  // The share that is still rounding.
+  virtual float tolerance() const { return type_of(output().dtype).tolerance; }
   // Changes a check's first input, which is from -1 to 1, where such values would hide a mistake.
   virtual void sharpen(std::vector<float>& /*x*/) const {}
   // The result by the op's definition. All the arrays are dense.

@@ -158,7 +158,7 @@ bool Trial::agrees(const std::vector<float>& actual, const std::vector<float>& e
     worst = std::max(worst, std::abs(actual[i] - expected[i]));
     scale = std::max(scale, std::abs(expected[i]));
   }
-  return worst <= type_of(op_.output().dtype).tolerance * scale;
+  return worst <= op_.tolerance() * scale;
 }
 
 }  // namespace mtlconv::detail

@@ -35,6 +35,7 @@ class Case:
     residual: bool = False
     dtype: str = "float32"
     seed: int = 0
+    precision: str = "default"
 
     @property
     def groups(self) -> int:
@@ -43,6 +44,10 @@ class Case:
     @property
     def is_transposed(self) -> bool:
         return self.op == "conv_transpose2d"
+
+    @property
+    def allows_half_sums(self) -> bool:
+        return (self.dtype, self.precision) == ("float16", "fast")
 
     def span(self, axis: int) -> int:
         return _reference.span(self.w[1 + axis], self.dilation[axis])
@@ -74,6 +79,8 @@ class Case:
             "dilation": self.dilation,
             "padding": self.padding,
         }
+        if self.precision != "default":
+            options["precision"] = self.precision
         if self.is_transposed:
             return options | {"groups": self.groups, "output_padding": self.output_padding}
         options["padding_mode"] = self.padding_mode
@@ -134,6 +141,8 @@ class Trial:
             y = _reference.activate(total, self.activation)
         # Far too little for TF32 or float16 sums, and for a bias added after narrowing.
         tolerance = 3e-6 * magnitude + 1e-7
+        if self.case.allows_half_sums:  # Random values stay well within the documented bound.
+            tolerance += 4e-3 * magnitude
         rounding = float(np.finfo(self.case.dtype).eps)
         if self.case.activation in _reference.SMOOTH_ACTIVATIONS:
             tolerance += 1e-6 + rounding * np.abs(total)
@@ -257,13 +266,24 @@ def random_cases(op: str, most_multiplies: float = 5e6) -> Iterator[Case]:
             yield case
 
 
+def _kernels(case: Case, device: str) -> list[str]:
+    options = case.options() | {"dtype": case.dtype, "device": device}
+    layer: Layer = LAYERS[case.op](np.zeros(case.w, np.float32), **options)
+    return layer.kernels(case.x)
+
+
 def cases_by_kernel(device: str, count: int) -> dict[str, list[Case]]:
-    """For each kernel, those of the first `count` cases of each op that it can run."""
+    """For each kernel, those of the first `count` cases of each op that it can run.
+
+    A case asks for precision="fast" only for the kernels that need it.
+    """
     reached: dict[str, list[Case]] = {}
     for op in LAYERS:
         for case in itertools.islice(random_cases(op), count):
-            options = case.options() | {"dtype": case.dtype, "device": device}
-            layer = LAYERS[op](np.zeros(case.w, np.float32), **options)
-            for kernel in layer.kernels(case.x):
-                reached.setdefault(kernel, []).append(case)
+            offers = dict.fromkeys(_kernels(case, device), case)
+            if case.dtype == "float16" and device != "cpu":
+                fast = replace(case, precision="fast")
+                offers = dict.fromkeys(_kernels(fast, device), fast) | offers
+            for kernel, taken in offers.items():
+                reached.setdefault(kernel, []).append(taken)
     return reached

@@ -89,7 +89,7 @@ def conv2d(
     dtype: float32 or float16, for storage and the result; sums are float32. None follows x.
     device: one of `devices()`. None takes a Tensor's, else MTLCONV_DEVICE, else the first.
     precision: "strict" keeps to plain sums of products, so that integers and signs stay exact.
-        "default" allows any float32 algorithm, and "fast" for now means the same.
+        "default" allows any float32 algorithm, and "fast" also float16 sums for float16 data.
     out: receives the result, and has exactly its kind, shape and type.
 
     >>> x = np.ones((1, 8, 8, 3), np.float32)

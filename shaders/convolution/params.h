@@ -9,6 +9,10 @@
 
 #define TAP_PITCH 32u  // Channels in a block of depthwise weights.
 
+// The most products that a sum may gather in float16. The documented bound on its error rests on
+// it.
+#define LONGEST_HALF_RUN 49
+
 struct Axis {
   int inputs;
   int outputs;

@@ -39,6 +39,7 @@ inline Convolution draw_convolution(Random& random, int scale = 1) {
   };
   conv.set_input({random.between(1, 2 * scale), side(f.rows), side(f.columns), f.in_channels},
                  same ? Padding::same() : Padding(), 0, "draw", Layout::nhwc);
+  if (random.one_in(3)) f.precision = Precision::fast;
   return conv;
 }
 

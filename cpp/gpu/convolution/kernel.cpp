@@ -65,6 +65,7 @@ double smooth_seconds(const Machine& machine, const Convolution& conv) {
 }
 
 bool ConvolutionShader::can_run(const Convolution& conv) const {
+  if (needs.half_arithmetic && !conv.allows_half_sums()) return false;
   return conv.residual_has_y_pitch() && supports(conv) &&
          packed_shape(packing(conv), conv.filter).elements() < 2.0 * kElementLimit;
 }

@@ -92,7 +92,8 @@ enum class Precision {
   /// Plain sums of products. Integers that float32 holds stay exact, non-negative data and weights
   /// give no negative result, and a value affects only the outputs whose window holds it.
   strict,
-  /// Also allows float16 sums for float16 data. No kernel takes that up yet.
+  /// Also allows float16 products and sums for float16 data. The error is then at most 2.6% of the
+  /// sum of the magnitudes of the products and the bias, and a partial sum may overflow.
   fast,
 };
 

@@ -19,18 +19,20 @@ __attribute__((pure)) float vload_half(size_t, __global const half*);
 void vstore_half(float, size_t, __global half*);
 
 #ifdef __SPIR__
+__attribute__((pure)) float2 vloada_half2(size_t, __global const half*);
 __attribute__((pure)) float4 vloada_half4(size_t, __global const half*);
 void vstorea_half4(float4, size_t, __global half*);
 // llvm-spirv turns a loop's hint into invalid SPIR-V where two nested loops end together.
 #define ROLLED
 #else
 // For PTX, where libclc's versions take one element at a time.
-using Half4 = _Float16 __attribute__((ext_vector_type(4)));
+using PtxHalf2 = _Float16 __attribute__((ext_vector_type(2)));
+using PtxHalf4 = _Float16 __attribute__((ext_vector_type(4)));
 METAL_FUNC float4 vloada_half4(size_t index, __global const half* data) {
-  return __builtin_convertvector(((__global const Half4*)data)[index], float4);
+  return __builtin_convertvector(((__global const PtxHalf4*)data)[index], float4);
 }
 METAL_FUNC void vstorea_half4(float4 value, size_t index, __global half* data) {
-  ((__global Half4*)data)[index] = __builtin_convertvector(value, Half4);
+  ((__global PtxHalf4*)data)[index] = __builtin_convertvector(value, PtxHalf4);
 }
 #define ROLLED _Pragma("clang loop unroll(disable)")
 #endif
@@ -92,7 +94,11 @@ METAL_FUNC float4 read4_if(bool wanted, Source<T> source, uint offset) {
   return wanted ? read4(source, offset) : float4(0.0f);
 }
 
-#ifndef __SPIR__
+#ifdef __SPIR__
+METAL_FUNC float2 read2_if(bool wanted, Source<half> source, uint offset) {
+  return wanted ? vloada_half2(0, source.data + offset) : float2(0.0f);
+}
+#else
 // The empty asm keeps the conversion out of the condition, where it would wait for each load
 // before the next began.
 METAL_FUNC float read_if(bool wanted, Source<half> source, uint offset) {
@@ -102,11 +108,18 @@ METAL_FUNC float read_if(bool wanted, Source<half> source, uint offset) {
   return __builtin_bit_cast(_Float16, bits);
 }
 
+METAL_FUNC float2 read2_if(bool wanted, Source<half> source, uint offset) {
+  uint bits = 0;
+  if (wanted) bits = *(__global const uint*)(source.data + offset);
+  __asm__("" : "+r"(bits));
+  return __builtin_convertvector(__builtin_bit_cast(PtxHalf2, bits), float2);
+}
+
 METAL_FUNC float4 read4_if(bool wanted, Source<half> source, uint offset) {
   ulong bits = 0;
   if (wanted) bits = *(__global const ulong*)(source.data + offset);
   __asm__("" : "+l"(bits));
-  return __builtin_convertvector(__builtin_bit_cast(Half4, bits), float4);
+  return __builtin_convertvector(__builtin_bit_cast(PtxHalf4, bits), float4);
 }
 #endif
 

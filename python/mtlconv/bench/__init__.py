@@ -54,6 +54,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         choices=["float32", "float16"],
         help="default: float32, and on a GPU also float16",
     )
+    add(
+        "--precision",
+        choices=["default", "strict", "fast"],
+        default="default",
+        help="mtlconv's, in the layers and unusual suites",
+    )
     add("--no-peers", dest="peers", action="store_false", help="time only mtlconv")
     add("--no-tune", dest="tune", action="store_false", help="time only the planner's choice")
     add("--every-kernel", action="store_true", help="also time each kernel that can run a layer")
@@ -102,6 +108,8 @@ def run(args: argparse.Namespace) -> int:
         raise ValueError(f"{args.suite!r} is neither a file nor one of {', '.join(_SUITES)}")
     elif args.batch or args.layers or args.file or args.every_kernel:
         raise ValueError("--batch, --layers, --file and --every-kernel are not for a model")
+    if args.precision != "default" and args.suite not in ("layers", "unusual"):
+        raise ValueError("--precision is for the layers and unusual suites")
     args.model = args.suite
     if not args.load:
         args.device = _core.device_name("cpu" if args.suite == "overhead" else args.device)

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import TypeAlias
 
 from .._layers import Layer
-from .measure import Timer
+from .measure import FAST_TOLERANCE, TOLERANCE, Timer
 from .workload import Workload
 
 Entry: TypeAlias = Callable[[], Timer]  # Prepares a peer and checks its result.
@@ -19,6 +19,8 @@ class Arena(ABC):
     def __init__(self, work: Workload, device: str) -> None:
         self.work = work
         self.device = device
+        case = work.case
+        self.tolerance = FAST_TOLERANCE if case.allows_half_sums else TOLERANCE[case.dtype]
 
     def layer(self, kernel: str | None = None) -> Layer:
         dtype = self.work.case.dtype

@@ -13,7 +13,7 @@ from .._devices import get_num_threads
 from .._layers import Layer
 from . import cpu_peers
 from .arena import Arena, Entry
-from .measure import PEER_TOLERANCE, TOLERANCE, Timer, check, wall_timer
+from .measure import PEER_TOLERANCE, Timer, check, wall_timer
 from .workload import Workload
 
 _MATMUL = """
@@ -42,7 +42,7 @@ class CpuArena(Arena):
     def timer(self, layer: Layer) -> Timer:
         # Into NaN, as a recycled buffer might hold the last call's right answer.
         y = layer(self.x, out=np.full(self.work.case.y, np.nan, self.x.dtype))
-        check(layer.plan(self.x.shape).kernel, y, self.expected, TOLERANCE[self.work.case.dtype])
+        check(layer.plan(self.x.shape).kernel, y, self.expected, self.tolerance)
         return wall_timer(functools.partial(layer, self.x))
 
     def peers(self) -> dict[str, Entry]:

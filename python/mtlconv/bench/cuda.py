@@ -12,7 +12,7 @@ from .._layers import Layer
 from .._tensors import from_dlpack
 from .arena import Arena, Entry
 from .gpu import PAST_THE_CACHE, call_count, device_timer, input_count
-from .measure import PEER_TOLERANCE, TOLERANCE, Timer, check
+from .measure import PEER_TOLERANCE, Timer, check
 from .torch_conv import LAYOUTS, TorchConv, use_cudnn_at_its_best
 from .workload import Workload
 
@@ -86,7 +86,7 @@ class CudaArena(Arena):
         layer(self.inputs[0], out=self.out)
         synchronize(self.device)
         case = self.work.case
-        check(layer.plan(case.x).kernel, self.y, self.expected, TOLERANCE[case.dtype])
+        check(layer.plan(case.x).kernel, self.y, self.expected, self.tolerance)
         return device_timer(layer, self.inputs, self.out, _flush)
 
     def peers(self) -> dict[str, Entry]:

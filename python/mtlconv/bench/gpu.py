@@ -19,7 +19,7 @@ from .._layers import Layer
 from .._tensors import to_device
 from . import metal_peers
 from .arena import Arena, Entry
-from .measure import PEER_TOLERANCE, TOLERANCE, Timer, check, wall_timer
+from .measure import PEER_TOLERANCE, Timer, check, wall_timer
 from .workload import Workload
 
 PAST_THE_CACHE = 256 << 20  # Bytes.
@@ -88,7 +88,7 @@ class GpuArena(Arena):
         out = to_device(np.full(case.y, np.nan, case.dtype), device=self.device)
         y = layer(self.inputs[0], out=out).numpy()[self.checked]
         expected = np.maximum(self.sums + self.work.b, 0)
-        check(layer.plan(case.x).kernel, y, expected, TOLERANCE[case.dtype])
+        check(layer.plan(case.x).kernel, y, expected, self.tolerance)
         if not self.builders:
             return device_timer(layer, self.inputs, out, functools.partial(_flush, self.device))
 

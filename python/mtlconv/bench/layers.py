@@ -7,6 +7,7 @@ import itertools
 import statistics
 import time
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -33,6 +34,8 @@ def open_arena(work: Workload, device: str) -> Arena:
 def setting(row: Row) -> str:
     threads = row["threads"]
     suffix = f", {threads} thread{'s' * (threads > 1)}" if threads else ""
+    if "precision" in row:
+        suffix += f", {row['precision']}"
     return f"{row['dtype']}, batch {row['batch']}{suffix}"
 
 
@@ -84,11 +87,14 @@ def measure(args: argparse.Namespace) -> Iterator[Row]:
         raise ValueError(f"no layer matches; the names are {', '.join(cases)}")
     runs = list(itertools.product(names, args.dtype, args.batch))
     for name, dtype, batch in progress(runs, lambda run: "{}, {}, batch {}".format(*run)):
-        arena = open_arena(Workload.random(cases[name], batch, dtype), args.device)
+        case = replace(cases[name], precision=args.precision)
+        arena = open_arena(Workload.random(case, batch, dtype), args.device)
         for threads in args.threads:
             if threads:
                 set_num_threads(threads)
             row = {"name": name, "op": cases[name].op, "dtype": dtype, "batch": batch}
+            if args.precision != "default":
+                row["precision"] = args.precision
             try:
                 yield row | {"threads": threads} | _measure_layer(arena, args)
             except WrongResult as error:

@@ -23,6 +23,7 @@ _Item = TypeVar("_Item")
 
 # Of the largest error, as a share of the largest output. TF32 or float16 sums would exceed ours.
 TOLERANCE = {"float32": 2e-5, "float16": 1e-3}
+FAST_TOLERANCE = 1e-2  # For float16 with precision="fast".
 PEER_TOLERANCE = 2e-2
 
 
