@@ -7,6 +7,9 @@ METAL_FUNC float max_or_nan(float a, float b) { return a < b || isnan(b) ? b : a
 
 METAL_FUNC float min_or_nan(float a, float b) { return a > b || isnan(b) ? b : a; }
 
+// max_or_nan() for a bound that is not NaN.
+METAL_FUNC float at_least(float value, float low) { return value < low ? low : value; }
+
 // For a value of at least 1. It may be an ulp off, and 0 in place of a subnormal number.
 METAL_FUNC float reciprocal(float value) { return 1.0f / value; }
 

@@ -14,6 +14,8 @@ using namespace metal;
 
 // Whether a thread has the registers to load all its weights before it needs them.
 #define PRELOADS_WEIGHTS false
+// Whether a loop should load its next turn's inputs, rather than leave the wait to other threads.
+#define LOADS_AHEAD false
 // Whether a load takes a condition for free. If not, an image's interior is worth its own path.
 #define PREDICATES_LOADS false
 // Whether the instruction cache is so small that rare steps should be loops.
@@ -49,6 +51,22 @@ METAL_FUNC Source<T> advance(Source<T> source, uint offset) {
   return source;
 }
 
+template <typename T>
+METAL_FUNC Sink<T> advance(Sink<T> sink, uint offset) {
+  sink.data += offset;
+  return sink;
+}
+
+// Either way, and even past the buffer's start, if no load that is wanted goes there.
+template <typename T>
+METAL_FUNC Source<T> displace(Source<T> source, int offset) {
+  return advance(source, uint(offset));
+}
+
+// A hint that the element will soon be read.
+template <typename T>
+METAL_FUNC void prefetch(Source<T>, uint) {}
+
 // The bits of a V whose elements are stored as T. Left so, float16 takes half the registers, and an
 // FMA converts it for nothing.
 template <typename V, typename T>
@@ -62,13 +80,20 @@ struct Stored<float, half> {
 };
 
 template <>
+struct Stored<float2, half> {
+  typedef uint Bits;
+};
+
+template <>
 struct Stored<float4, half> {
   typedef uint2 Bits;
 };
 
 METAL_FUNC float widened(float value) { return value; }
+METAL_FUNC float2 widened(float2 value) { return value; }
 METAL_FUNC float4 widened(float4 value) { return value; }
 METAL_FUNC float widened(ushort bits) { return float(as_type<half>(bits)); }
+METAL_FUNC float2 widened(uint bits) { return float2(as_type<half2>(bits)); }
 METAL_FUNC float4 widened(uint2 bits) { return float4(as_type<half4>(bits)); }
 
 // A load that is not wanted takes the buffer's first elements, to be thrown away. Behind a branch
@@ -96,7 +121,13 @@ METAL_FUNC float read_if(bool wanted, Source<T> source, uint offset) {
   return widened(zero_unless(wanted, load_bits<Bits>(wanted, source, offset)));
 }
 
-// Every access to 4 elements is aligned to 4 elements.
+// Every access to a vector is aligned to its length.
+template <typename T>
+METAL_FUNC float2 read2_if(bool wanted, Source<T> source, uint offset) {
+  typedef typename Stored<float2, T>::Bits Bits;
+  return widened(zero_unless(wanted, load_bits<Bits>(wanted, source, offset)));
+}
+
 template <typename T>
 METAL_FUNC float4 read4_if(bool wanted, Source<T> source, uint offset) {
   typedef typename Stored<float4, T>::Bits Bits;
@@ -127,6 +158,10 @@ METAL_FUNC void read_together(thread V (&values)[COUNT], Source<T> source,
 template <typename T>
 METAL_FUNC void write(Sink<T> sink, uint offset, float value) {
   sink.data[offset] = T(value);
+}
+
+METAL_FUNC void write2(Sink<float> sink, uint offset, float2 value) {
+  *reinterpret_cast<device float2*>(sink.data + offset) = value;
 }
 
 METAL_FUNC void write4(Sink<float> sink, uint offset, float4 value) {

@@ -7,6 +7,7 @@ using namespace metal;
 
 #define CONSTANT(Type) const Type&
 #define PRELOADS_WEIGHTS true
+#define LOADS_AHEAD true
 #define PREDICATES_LOADS true
 #define SAVES_CODE false
 #define IF_RARE(flag) if ((flag) != 0)
@@ -53,12 +54,44 @@ METAL_FUNC Source<T> advance(Source<T> source, uint offset) {
   return {moved};
 }
 
+template <typename T>
+METAL_FUNC Sink<T> advance(Sink<T> sink, uint offset) {
+  return {const_cast<T*>(advance(Source<T>{sink.data}, offset).data)};
+}
+
+template <typename T>
+METAL_FUNC Source<T> displace(Source<T> source, int offset) {
+  const T* moved;
+  asm("mad.wide.s32 %0, %1, %2, %3;"
+      : "=l"(moved)
+      : "r"(offset), "n"(int(sizeof(T))), "l"(source.data));
+  __builtin_assume(__isGlobal(moved));
+  return {moved};
+}
+
+template <typename T>
+METAL_FUNC void prefetch(Source<T> source, uint offset) {
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(source.data + offset));
+}
+
 // Zeros are chosen before the conversion, so that a load and its condition stay one instruction.
 template <typename T>
 METAL_FUNC float read_if(bool wanted, Source<T> source, uint offset) {
   T value = T{};
   if (wanted) value = source.data[offset];
   return float(value);
+}
+
+METAL_FUNC float2 read2_if(bool wanted, Source<float> source, uint offset) {
+  uint2 bits = {};
+  if (wanted) bits = *reinterpret_cast<const uint2*>(source.data + offset);
+  return {__uint_as_float(bits.x), __uint_as_float(bits.y)};
+}
+
+METAL_FUNC float2 read2_if(bool wanted, Source<half> source, uint offset) {
+  uint bits = 0;
+  if (wanted) bits = *reinterpret_cast<const uint*>(source.data + offset);
+  return __half22float2(reinterpret_cast<const half2&>(bits));
 }
 
 METAL_FUNC float4 read4_if(bool wanted, Source<float> source, uint offset) {
@@ -90,6 +123,10 @@ METAL_FUNC float4 read4(Handle<T> handle, uint offset) {
 template <typename T>
 METAL_FUNC void write(Sink<T> sink, uint offset, float value) {
   sink.data[offset] = T(value);
+}
+
+METAL_FUNC void write2(Sink<float> sink, uint offset, float2 value) {
+  *reinterpret_cast<float2*>(sink.data + offset) = value;
 }
 
 METAL_FUNC void write4(Sink<float> sink, uint offset, float4 value) {

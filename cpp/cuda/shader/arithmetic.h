@@ -13,6 +13,8 @@ METAL_FUNC float min_or_nan(float a, float b) {
   return a;
 }
 
+METAL_FUNC float at_least(float value, float low) { return max_or_nan(value, low); }
+
 METAL_FUNC float reciprocal(float value) {
   asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(value));
   return value;

@@ -48,6 +48,21 @@ METAL_FUNC Half4 broadcast(Half4 value, int index) {
   return {both, both};
 }
 
+// As bits, of which the compiler can see that a pair that is joined again has not moved.
+METAL_FUNC uint element(Half4 value, int index) {
+  return (index < 2 ? value.low.bits : value.high.bits) >> index % 2 * 16 & 0xffff;
+}
+
+METAL_FUNC Half4 joined(uint x, uint y, uint z, uint w) { return {{x | y << 16}, {z | w << 16}}; }
+
+METAL_FUNC Half2 at_least(Half2 value, float low) {
+  return from_native(__hmax2_nan(native(value), __float2half2_rn(low)));
+}
+
+METAL_FUNC Half4 at_least(Half4 value, float low) {
+  return {at_least(value.low, low), at_least(value.high, low)};
+}
+
 METAL_FUNC Half2 read_halves2_if(bool wanted, Source<half> source, uint offset) {
   uint bits = 0;
   if (wanted) bits = *reinterpret_cast<const uint*>(source.data + offset);
@@ -58,4 +73,17 @@ METAL_FUNC Half4 read_halves4_if(bool wanted, Source<half> source, uint offset) 
   uint2 bits = {};
   if (wanted) bits = *reinterpret_cast<const uint2*>(source.data + offset);
   return {{bits.x}, {bits.y}};
+}
+
+METAL_FUNC void write_halves(Sink<half> sink, uint offset, Half2 value) {
+  *reinterpret_cast<uint*>(sink.data + offset) = value.bits;
+}
+
+METAL_FUNC void write_halves(Sink<half> sink, uint offset, Half4 value) {
+  *reinterpret_cast<uint2*>(sink.data + offset) = {value.low.bits, value.high.bits};
+}
+
+METAL_FUNC void write_halves(Sink<half> sink, uint offset, Half4 first, Half4 second) {
+  *reinterpret_cast<int4*>(sink.data + offset) = {int(first.low.bits), int(first.high.bits),
+                                                  int(second.low.bits), int(second.high.bits)};
 }

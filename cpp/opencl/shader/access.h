@@ -8,6 +8,7 @@ using namespace metal;
 
 #define CONSTANT(Type) thread const Type&
 #define PRELOADS_WEIGHTS true
+#define LOADS_AHEAD true
 #define PREDICATES_LOADS true
 #define SAVES_CODE false
 #define IF_RARE(flag) if ((flag) != 0)
@@ -21,6 +22,7 @@ void vstore_half(float, size_t, __global half*);
 #ifdef __SPIR__
 __attribute__((pure)) float2 vloada_half2(size_t, __global const half*);
 __attribute__((pure)) float4 vloada_half4(size_t, __global const half*);
+void vstorea_half2(float2, size_t, __global half*);
 void vstorea_half4(float4, size_t, __global half*);
 // llvm-spirv turns a loop's hint into invalid SPIR-V where two nested loops end together.
 #define ROLLED
@@ -30,6 +32,9 @@ using PtxHalf2 = _Float16 __attribute__((ext_vector_type(2)));
 using PtxHalf4 = _Float16 __attribute__((ext_vector_type(4)));
 METAL_FUNC float4 vloada_half4(size_t index, __global const half* data) {
   return __builtin_convertvector(((__global const PtxHalf4*)data)[index], float4);
+}
+METAL_FUNC void vstorea_half2(float2 value, size_t index, __global half* data) {
+  ((__global PtxHalf2*)data)[index] = __builtin_convertvector(value, PtxHalf2);
 }
 METAL_FUNC void vstorea_half4(float4 value, size_t index, __global half* data) {
   ((__global PtxHalf4*)data)[index] = __builtin_convertvector(value, PtxHalf4);
@@ -59,6 +64,19 @@ template <typename T>
 METAL_FUNC Source<T> advance(Source<T> source, uint offset) {
   return {source.data + offset};
 }
+
+template <typename T>
+METAL_FUNC Sink<T> advance(Sink<T> sink, uint offset) {
+  return {sink.data + offset};
+}
+
+template <typename T>
+METAL_FUNC Source<T> displace(Source<T> source, int offset) {
+  return {source.data + offset};
+}
+
+template <typename T>
+METAL_FUNC void prefetch(Source<T>, uint) {}
 
 METAL_FUNC float read(Source<float> source, uint offset) { return source.data[offset]; }
 
@@ -94,6 +112,10 @@ METAL_FUNC float4 read4_if(bool wanted, Source<T> source, uint offset) {
   return wanted ? read4(source, offset) : float4(0.0f);
 }
 
+METAL_FUNC float2 read2_if(bool wanted, Source<float> source, uint offset) {
+  return wanted ? *reinterpret_cast<__global const float2*>(source.data + offset) : float2(0.0f);
+}
+
 #ifdef __SPIR__
 METAL_FUNC float2 read2_if(bool wanted, Source<half> source, uint offset) {
   return wanted ? vloada_half2(0, source.data + offset) : float2(0.0f);
@@ -127,6 +149,10 @@ METAL_FUNC void write(Sink<float> sink, uint offset, float value) { sink.data[of
 
 METAL_FUNC void write(Sink<half> sink, uint offset, float value) {
   vstore_half(value, 0, sink.data + offset);
+}
+
+METAL_FUNC void write2(Sink<float> sink, uint offset, float2 value) {
+  *reinterpret_cast<__global float2*>(sink.data + offset) = value;
 }
 
 METAL_FUNC void write4(Sink<float> sink, uint offset, float4 value) {
