@@ -228,8 +228,9 @@ def _draw(rng: random.Random, op: str, seed: int) -> Case:
 def _as_picture(rng: random.Random, case: Case) -> Case:
     """A centred filter on each of a photograph's channels."""
     channels, size = rng.choice([1, 1, 2, 3, 3, 4]), rng.choice([3, 3, 5, 5, 7])
-    width = rng.choice([4, 8, 12, 20, 36, 68, 21])
-    x, w = (*case.x[:2], width, channels), (channels, size, size, 1)
+    width = rng.choice([4, 8, 8, 12, 20, 24, 40, 72, 21])
+    multiplier = rng.choice([1, 2]) if size == 3 else 1
+    x, w = (*case.x[:2], width, channels), (channels * multiplier, size, size, 1)
     return replace(case, x=x, w=w, stride=(1, 1), dilation=(1, 1), padding="same")
 
 
@@ -241,6 +242,18 @@ def _as_mobile_layer(rng: random.Random, case: Case) -> Case:
     return replace(case, x=x, w=w, stride=(stride, stride), dilation=(1, 1))
 
 
+def _as_signal(rng: random.Random, case: Case) -> Case:
+    """Several filters on each channel of a single row or column."""
+    channels, multiplier = rng.choice([1, 2, 4]), rng.choice([1, 4, 8])
+    length, taps = rng.choice([5, 33, 150]), rng.choice([3, 4, 9, 15])
+    x, w = (length, 1), (taps, 1)
+    if rng.random() < 0.3:
+        x, w = x[::-1], w[::-1]
+    return replace(
+        case, x=(case.x[0], *x, channels), w=(channels * multiplier, *w, 1), padding="same"
+    )
+
+
 def _as_last_layer(rng: random.Random, case: Case) -> Case:
     """Upsampling to a mask or a picture."""
     w, stride = (rng.choice([1, 1, 2, 3, 4]), *case.w[1:3], case.x[3]), rng.choice([2, 2, 3, 4])
@@ -249,7 +262,7 @@ def _as_last_layer(rng: random.Random, case: Case) -> Case:
 
 # Some kernels are for shapes that chance alone would seldom give.
 _SPECIALITIES: dict[str, list[Callable[[random.Random, Case], Case]]] = {
-    "depthwise": [_as_picture, _as_mobile_layer],
+    "depthwise": [*[_as_picture, _as_mobile_layer] * 3, _as_signal],
     "conv_transpose2d": [_as_last_layer, _as_mobile_layer],
 }
 

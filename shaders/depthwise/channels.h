@@ -1,44 +1,114 @@
-// What the depthwise kernels share. A thread has a single channel (V = float) or four (V = float4).
+// What the depthwise kernels share. A thread has one of the vectors of channels in vectors.h.
 #pragma once
 
+#include "arithmetic.h"
 #include "convolution/epilogue.h"
 #include "convolution/list_inputs.h"
 #include "vectors.h"
+
+METAL_FUNC float2 sloped(float2 value, float2 slopes) {
+  return float2(sloped(value.x, slopes.x), sloped(value.y, slopes.y));
+}
+
+METAL_FUNC float2 capped(float2 value, float high) {
+  return float2(capped(value.x, high), capped(value.y, high));
+}
+
+METAL_FUNC float2 at_least(float2 value, float low) {
+  return float2(at_least(value.x, low), at_least(value.y, low));
+}
+
+METAL_FUNC float4 at_least(float4 value, float low) {
+  return float4(at_least(value.x, low), at_least(value.y, low), at_least(value.z, low),
+                at_least(value.w, low));
+}
+
+// Sums in float32 start from the bias. Those in float16 end with it, or it might swamp each
+// product.
+template <typename V>
+METAL_FUNC V first_sum(V bias) {
+  return bias;
+}
+METAL_FUNC Half2 first_sum(Half2) { return narrowed(float2(0.0f)); }
+METAL_FUNC Half4 first_sum(Half4) { return narrowed(float4(0.0f)); }
+
+template <typename V>
+METAL_FUNC V last_sum(V sum, V) {
+  return sum;
+}
+METAL_FUNC Half2 last_sum(Half2 sum, Half2 bias) { return sum + bias; }
+METAL_FUNC Half4 last_sum(Half4 sum, Half4 bias) { return sum + bias; }
+
+// Rounding keeps order, so the lower bound can come after it, where it takes pairs.
+template <typename T, typename V>
+METAL_FUNC typename Forms<V, T>::Held finished(Epilogue<T> e, V value) {
+  return at_least(converted<typename Forms<V, T>::Held>(value), e.p.low);
+}
+
+// with_extras() of the first `count` of `values`, at least one, which lie `pitch` apart.
+template <typename T, typename V, int COUNT>
+METAL_FUNC void add_extras(Epilogue<T> e, uint first, uint pitch, int count,
+                           thread const uint (&channels)[COUNT], thread V (&values)[COUNT]) {
+  typedef typename Forms<V, T>::Wide Wide;
+  Wide wide[COUNT];
+  UNROLL for (int i = 0; i < COUNT; ++i) assign(wide[i], values[i]);
+  if (e.p.has_residual != 0) {
+    Wide residuals[COUNT];
+    UNROLL for (int i = 0; i < COUNT; ++i) {
+      residuals[i] = read_vector<Wide>(e.residual, first + uint(min(i, count - 1)) * pitch);
+    }
+    UNROLL for (int i = 0; i < COUNT; ++i) wide[i] += residuals[i];
+  }
+  if (e.p.first_slope != 0) {
+    UNROLL for (int i = 0; i < COUNT; ++i) {
+      wide[i] = sloped(wide[i], read_vector<Wide>(e.bias, e.p.first_slope + channels[i]));
+    }
+  }
+  UNROLL for (int i = 0; i < COUNT; ++i) assign(values[i], capped(wide[i], e.p.high));
+}
+
+// Writes the first `count` of `values`, `pitch` apart.
+template <typename T, typename Held, int COUNT>
+METAL_FUNC void write_spaced(Sink<T> y, uint first, uint pitch, int count,
+                             thread const Held (&values)[COUNT]) {
+  if (!PREDICATES_LOADS || COUNT <= 2) {
+    UNROLL for (int i = 0; i < COUNT; ++i) {
+      if (i < count) write_vector(y, first + uint(i) * pitch, values[i]);
+    }
+    return;
+  }
+  // An address that moves on keeps its arithmetic out of the stores' conditions.
+  y = advance(y, first);
+  UNROLL for (int c = 0; c < COUNT; ++c) {
+    if (c < count) write_vector(y, 0, values[c]);
+    y = advance(y, pitch);
+  }
+}
 
 // Stores the first `count` of `values`, at least one, `pitch` apart.
 template <typename T, typename V, int COUNT>
 METAL_FUNC void store_row(Epilogue<T> e, uint first, uint pitch, int count, uint channel,
                           thread V (&values)[COUNT]) {
-  if (e.p.has_extras != 0) {
-    if (e.p.has_residual != 0) {
-      V residuals[COUNT];
-      UNROLL for (int i = 0; i < COUNT; ++i) {
-        residuals[i] = read_vector<V>(e.residual, first + uint(min(i, count - 1)) * pitch);
-      }
-      UNROLL for (int i = 0; i < COUNT; ++i) values[i] += residuals[i];
-    }
-    if (e.p.first_slope != 0) {
-      const V slopes = read_vector<V>(e.bias, e.p.first_slope + channel);
-      UNROLL for (int i = 0; i < COUNT; ++i) values[i] = sloped(values[i], slopes);
-    }
-    UNROLL for (int i = 0; i < COUNT; ++i) values[i] = capped(values[i], e.p.high);
-  }
-  UNROLL for (int i = 0; i < COUNT; ++i) {
-    if (i == 0 || i < count) write_vector(e.y, first + uint(i) * pitch, raised(values[i], e.p.low));
-  }
+  uint channels[COUNT];
+  UNROLL for (int i = 0; i < COUNT; ++i) channels[i] = channel;
+  if (e.p.has_extras != 0) add_extras(e, first, pitch, count, channels, values);
+  typename Forms<V, T>::Held results[COUNT];
+  UNROLL for (int i = 0; i < COUNT; ++i) results[i] = finished(e, values[i]);
+  write_spaced(e.y, first, pitch, max(count, 1), results);
 }
 
-// A depthwise thread's channels. Fours need a multiplier of 1; single ones take any.
+// A depthwise thread's channels. A vector of inputs needs a multiplier of 1. A single input serves
+// a vector of outputs whose length divides the multiplier.
 struct Channel {
   uint output;
   uint input;
 };
 
-template <typename V>
+template <typename Outputs, typename Inputs = Outputs>
 METAL_FUNC Channel channel_of(uint block, CONSTANT(Conv) conv) {
-  const bool single = sizeof(V) == sizeof(float);
-  const Channel channel = {single ? block : block * 4,
-                           single ? divide(block, conv.group_outputs).quotient : block * 4};
+  const uint output = block * uint(sizeof(Outputs) / sizeof(float));
+  const bool single = sizeof(Inputs) == sizeof(float);
+  const Channel channel = {output, single ? divide(output, conv.group_outputs).quotient : output};
   return channel;
 }
 
@@ -71,13 +141,15 @@ METAL_FUNC void list_columns(thread uint (&offsets)[COUNT], int first, CONSTANT(
   }
 }
 
-// Zeros in the padding, and unless `wanted`.
-template <typename T, typename V, int COUNT>
+// Zeros in the padding, and unless `wanted`. With OWN_ADDRESSES, advance() makes each load's.
+template <bool OWN_ADDRESSES = false, typename T, typename V, int COUNT>
 METAL_FUNC void read_row(thread V (&values)[COUNT], Source<T> image, int row,
                          thread const uint (&columns)[COUNT], bool wanted, CONSTANT(Conv) conv) {
   const Source<T> line = advance(image, input_offset(conv, 0, row, 0));
   const uint limit = wanted && inside(row, conv.rows.inputs) ? ABSENT : 0;
   bool present[COUNT];
   UNROLL for (int i = 0; i < COUNT; ++i) present[i] = columns[i] < limit;
-  read_together(values, line, columns, present);
+  if (!OWN_ADDRESSES) return read_together(values, line, columns, present);
+  UNROLL for (int i = 0; i < COUNT; ++i) values[i] =
+      read_vector<V>(advance(line, columns[i]), 0, present[i]);
 }

@@ -20,20 +20,20 @@ struct Patch {
 };
 
 // Adds one row of `count` taps to one row of sums.
-template <int STRIDE, typename V, int COLUMNS, int SPAN, int TAPS>
-METAL_FUNC void add_taps(thread V (&sums)[COLUMNS], thread const V (&inputs)[SPAN],
+template <int STRIDE, typename V, typename In, int COLUMNS, int SPAN, int TAPS>
+METAL_FUNC void add_taps(thread V (&sums)[COLUMNS], thread const In (&inputs)[SPAN],
                          thread const V (&weights)[TAPS], int count) {
   UNROLL for (int kx = 0; kx < TAPS; ++kx) {
     if (kx >= count) continue;
     UNROLL for (int c = 0; c < COLUMNS; ++c) {
-      sums[c] = fma(inputs[c * STRIDE + kx], weights[kx], sums[c]);
+      sums[c] = fma(converted<V>(inputs[c * STRIDE + kx]), weights[kx], sums[c]);
     }
   }
 }
 
 // A small kernel, unrolled, so that each tap is loaded once. In the INTERIOR nothing is checked.
-template <int KERNEL_ROWS, int TAPS, int STRIDE, bool INTERIOR, typename T, typename V, int ROWS,
-          int COLUMNS>
+template <typename In, int KERNEL_ROWS, int TAPS, int STRIDE, bool INTERIOR, typename T, typename V,
+          int ROWS, int COLUMNS>
 METAL_FUNC void add_window(thread V (&sums)[ROWS][COLUMNS], Patch<T> patch, Source<T> taps,
                            CONSTANT(Conv) conv) {
   constexpr int SPAN = (COLUMNS - 1) * STRIDE + TAPS, HEIGHT = (ROWS - 1) * STRIDE + KERNEL_ROWS;
@@ -48,14 +48,15 @@ METAL_FUNC void add_window(thread V (&sums)[ROWS][COLUMNS], Patch<T> patch, Sour
 
   UNROLL for (int step = 0; step < HEIGHT; ++step) {
     if (!PRELOADS_WEIGHTS && step < KERNEL_ROWS) read_tap_row(weights[step], taps, step);
-    V inputs[SPAN];
+    In inputs[SPAN];
     if (INTERIOR) {
       UNROLL for (int i = 0; i < SPAN; ++i) {
-        inputs[i] = read_vector<V>(
+        inputs[i] = read_vector<In>(
             corner, input_offset(conv, 0, step * conv.rows.dilation, i * conv.columns.dilation));
       }
     } else {
-      read_row(inputs, patch.image, rows[step], columns, true, conv);
+      read_row<PREDICATES_LOADS && STRIDE == 1>(inputs, patch.image, rows[step], columns, true,
+                                                conv);
     }
     UNROLL for (int r = 0; r < ROWS; ++r) {
       const int ky = step - r * STRIDE;
@@ -70,7 +71,8 @@ METAL_FUNC bool all_inside(int first, int count, CONSTANT(Axis) axis) {
 }
 
 // A kernel of any height, a row at a time. With STRIPS it has any width, TAPS at a time.
-template <int TAPS, bool STRIPS, int STRIDE, typename T, typename V, int ROWS, int COLUMNS>
+template <typename In, int TAPS, bool STRIPS, int STRIDE, typename T, typename V, int ROWS,
+          int COLUMNS>
 METAL_FUNC void add_rows(thread V (&sums)[ROWS][COLUMNS], Patch<T> patch, Source<T> taps,
                          CONSTANT(Conv) conv) {
   constexpr int SPAN = (COLUMNS - 1) * STRIDE + TAPS;
@@ -86,7 +88,7 @@ METAL_FUNC void add_rows(thread V (&sums)[ROWS][COLUMNS], Patch<T> patch, Source
     ROLLED for (int step = 0; step < (ROWS - 1) * STRIDE + conv.rows.taps; ++step) {
       const int row = source_index(patch.top + step * conv.rows.dilation, conv.rows, conv);
       if (!inside(row, conv.rows.inputs)) continue;
-      V inputs[SPAN];
+      In inputs[SPAN];
       read_row(inputs, patch.image, row, columns, true, conv);
       UNROLL for (int r = 0; r < ROWS; ++r) {
         const int ky = step - r * STRIDE;
@@ -102,26 +104,27 @@ METAL_FUNC void add_rows(thread V (&sums)[ROWS][COLUMNS], Patch<T> patch, Source
   }
 }
 
-template <typename V, int KERNEL_ROWS, int TAPS, bool STRIPS, int STRIDE, int ROWS, int COLUMNS,
-          typename T>
+template <typename V, typename In, int KERNEL_ROWS, int TAPS, bool STRIPS, int STRIDE, int ROWS,
+          int COLUMNS, typename T>
 METAL_FUNC void depthwise(Source<T> x, Source<T> weights, Source<float> bias, Source<T> residual,
                           Sink<T> y, CONSTANT(DepthwiseTileParams) p, Position at) {
+  typedef typename Forms<V, T>::Wide Wide;
   CONSTANT(Conv) conv = p.conv;
   const Epilogue<T> epilogue = epilogue_of(bias, residual, y, p.epilogue);
   const Division block = divide(thread_number(at), p.blocks);
   const Pixel tile = tile_at(block.quotient, conv);
   if (tile.image >= conv.batch) return;
-  const Channel channel = channel_of<V>(block.remainder, conv);
+  const Channel channel = channel_of<Wide, typename Forms<In, T>::Wide>(block.remainder, conv);
   const int out_row = first_output<ROWS>(tile.row, p.row_dilation);
   const int out_column = first_output<COLUMNS>(tile.column, p.column_dilation);
   const Patch<T> patch = {advance(x, input_offset(conv, tile.image, 0, 0) + channel.input),
                           out_row * conv.rows.stride - conv.rows.pad,
                           out_column * conv.columns.stride - conv.columns.pad};
 
-  const V start = read_vector<V>(bias, channel.output);
+  const V shift = converted<V>(read_vector<Wide>(bias, channel.output));
   V sums[ROWS][COLUMNS];
   UNROLL for (int r = 0; r < ROWS; ++r) {
-    UNROLL for (int c = 0; c < COLUMNS; ++c) sums[r][c] = start;
+    UNROLL for (int c = 0; c < COLUMNS; ++c) sums[r][c] = first_sum(shift);
   }
   const uint first = output_offset(conv, tile.image, out_row, out_column) + channel.output;
   const uint column_step = uint(conv.columns.dilation) * conv.y_pitch;
@@ -132,22 +135,33 @@ METAL_FUNC void depthwise(Source<T> x, Source<T> weights, Source<float> bias, So
   const Source<T> taps = channel_taps(weights, channel.output, conv);
   constexpr int UNROLLED_ROWS = KERNEL_ROWS > 0 ? KERNEL_ROWS : 1;
   constexpr bool HAS_INTERIOR =
-      !PREDICATES_LOADS && DEPTHWISE_FITS_TWICE(sizeof(V) / 4, KERNEL_ROWS * TAPS, ROWS * COLUMNS);
+      !PREDICATES_LOADS &&
+      DEPTHWISE_FITS_TWICE(sizeof(Wide) / 4, KERNEL_ROWS * TAPS, ROWS * COLUMNS);
   if (KERNEL_ROWS == 0) {
-    add_rows<TAPS, STRIPS, STRIDE>(sums, patch, taps, conv);
+    add_rows<In, TAPS, STRIPS, STRIDE>(sums, patch, taps, conv);
   } else if (HAS_INTERIOR && all_inside(patch.top, (ROWS - 1) * STRIDE + KERNEL_ROWS, conv.rows) &&
              all_inside(patch.left, (COLUMNS - 1) * STRIDE + TAPS, conv.columns)) {
-    add_window<UNROLLED_ROWS, TAPS, STRIDE, true>(sums, patch, taps, conv);
+    add_window<In, UNROLLED_ROWS, TAPS, STRIDE, true>(sums, patch, taps, conv);
   } else {
-    add_window<UNROLLED_ROWS, TAPS, STRIDE, false>(sums, patch, taps, conv);
+    add_window<In, UNROLLED_ROWS, TAPS, STRIDE, false>(sums, patch, taps, conv);
   }
 
   UNROLL for (int r = 0; r < ROWS; ++r) {
     if (r > 0 && out_row + r * conv.rows.dilation >= conv.rows.outputs) continue;
+    UNROLL for (int c = 0; c < COLUMNS; ++c) sums[r][c] = last_sum(sums[r][c], shift);
     store_row(epilogue, first + uint(r) * row_step, column_step, count, channel.output, sums[r]);
   }
 }
 
-#define INSTANTIATE(name, platforms, ...) \
-  ON_##platforms(BOTH_TYPES(name, CONV_BUFFERS, DepthwiseTileParams, depthwise<__VA_ARGS__>))
+#define INSTANTIATE(name, platforms, V, ...) \
+  ON_##platforms(BOTH_TYPES(name, CONV_BUFFERS, DepthwiseTileParams, depthwise<V, V, __VA_ARGS__>))
 DEPTHWISE_TILE_VARIANTS(INSTANTIATE)
+
+#define INSTANTIATE_MULTIPLIER(name, platforms, V, ...) \
+  ON_##platforms(                                       \
+      BOTH_TYPES(name, CONV_BUFFERS, DepthwiseTileParams, depthwise<V, float, __VA_ARGS__>))
+DEPTHWISE_TILE_MULTIPLIER_VARIANTS(INSTANTIATE_MULTIPLIER)
+
+#define INSTANTIATE_FAST(name, platforms, V, ...) \
+  ON_##platforms(FAST_KERNEL(name, CONV_BUFFERS, DepthwiseTileParams, depthwise<V, V, __VA_ARGS__>))
+DEPTHWISE_TILE_FAST_VARIANTS(INSTANTIATE_FAST)

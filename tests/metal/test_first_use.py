@@ -10,9 +10,9 @@ from test_planted_mistakes import compile_kernels, edit
 from mtlconv._cases import Case
 
 SLOTS, GATHER, PATCH = "matrix_32x32x32", "matrix_gather_32x32x32", "matrix_patch_64x32_lean"
-TILE, WINOGRAD = "depthwise_single_3x3_2x2", "winograd4_32x32"
 STEM, STEMS = "matrix_stem_64x16_lean", "dense/stem_loaders.h"
-OUTPUTS = "dense/winograd_outputs.metal"
+WINOGRAD, OUTPUTS = "winograd4_32x32", "dense/winograd_outputs.metal"
+TILE, COLUMN = "depthwise_single_3x3_2x2", "depthwise_column_single_5x5_1x4"
 DENSE = Case("conv2d", (1, 6, 8, 8), (8, 3, 3, 8), padding="same", activation="relu")
 # Each kernel's family, and a layer that takes none of the paths below.
 PLAIN = {
@@ -24,6 +24,10 @@ PLAIN = {
     TILE: (
         "depthwise/depthwise_tile.metal",
         replace(DENSE, op="depthwise", x=(1, 4, 8, 8), w=(8, 3, 3, 1)),
+    ),
+    COLUMN: (
+        "depthwise/depthwise_column.metal",
+        replace(DENSE, op="depthwise", x=(1, 3, 8, 8), w=(8, 5, 5, 1)),
     ),
 }
 GEMM, LOADERS, PATCHES = "dense/gemm.h", "dense/input_loaders.h", "dense/patch_loaders.h"
@@ -68,7 +72,7 @@ MISTAKES = {
                     "+ uint(j) < p.run / 8 * 8"),
     "a second tile": (STEM, {"x": (1, 30, 8, 8)}, "dense/matrix_stem.metal", "b.unit = 0", "{}"),
     "a multiplier": (TILE, {"w": (16, 3, 3, 1)}, "depthwise/channels.h",
-                     "divide(block, conv.group_outputs).quotient", "block % conv.x_pitch"),
+                     "divide(output, conv.group_outputs).quotient", "block % conv.x_pitch"),
     "interleaved tiles": (TILE, {"dilation": (2, 2)} | LARGE, "depthwise/depthwise_tile.metal",
                           " + interleaved.remainder", ""),
     "an interior": (TILE, {"x": (1, 40, 40, 8)}, "depthwise/depthwise_tile.metal",
@@ -78,10 +82,12 @@ MISTAKES = {
     "a whole tile's bias": (SLOTS, {"activation": None}, "apple/tile.h",
                             "j * 8 >= columns", "true"),
     "a short tile": (TILE, {"x": (1, 60, 81, 8)}, "depthwise/channels.h",
-                     "i == 0 || i < count", "count > 1"),
+                     "if (i < count)", "if (count > 1)"),
     "sub-grids": (WINOGRAD, {"dilation": (2, 3)}, OUTPUTS, "i * conv.rows.dilation", "i"),
     "direct sums in a second group": (WINOGRAD, {"x": (1, 6, 8, 32), "w": (32, 3, 3, 16)},
                                       OUTPUTS, "taps, channel)", "taps, own.channel)"),
+    "a strip in a second image": (COLUMN, {"x": (3, 3, 8, 8)}, "depthwise/depthwise_column.metal",
+                                  "conv, start.quotient,", "conv, 0,"),
 }
 # fmt: on
 

@@ -8,7 +8,7 @@ from standin import in_fresh_python
 
 import mtlconv
 
-LEFT_OUT, RETIRED = "depthwise_3x3_4x4", "matrix_patch_64x64"
+LEFT_OUT, RETIRED = "depthwise_pair_3x3_4x4", "depthwise_3x3_4x4"
 X, W = np.ones((1, 8, 8, 4), np.float32), np.ones((3, 3, 4), np.float32)
 LAYER = """
 x, w = np.ones((1, 8, 8, 4), np.float32), np.ones((3, 3, 4), np.float32)

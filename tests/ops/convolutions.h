@@ -28,6 +28,12 @@ inline Convolution draw_convolution(Random& random, int scale = 1) {
   f.in_channels = f.groups * (depthwise ? 1 : channels());
   f.out_channels = f.groups * (depthwise ? random.among({1, 1, 1, 2, 4}) : channels());
   if (!f.transposed && random.one_in(3)) f.padding_mode = PaddingMode(random.between(1, 4));
+  if (depthwise && !f.transposed && random.one_in(2)) {  // As in a mobile network.
+    f.rows = f.columns = {random.among({3, 5, 5, 7}), random.among({1, 1, 2}), 1};
+    f.groups = f.in_channels = round_up(f.groups, 4);
+    f.out_channels = f.groups * random.among({1, 1, 1, 1, 4});
+    if (random.one_in(2)) f.precision = Precision::fast;
+  }
   const Activation activations[] = {
       {}, Activation::relu6(), Activation::leaky_relu(0), Activation::Kind::silu};
   f.set_activation(activations[random.between(0, 3)]);

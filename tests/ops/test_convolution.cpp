@@ -17,9 +17,8 @@ Convolution draw_sliced(Random& random) {
 void test_kernels_take_slices_in_place(int cases) {
   for (const std::string& name : check_every_kernel<Convolution>(cases, draw_sliced)) {
     // These read a row, or a window, as one run.
-    const auto is = [&](const char* family) { return name.rfind(family, 0) == 0; };
-    require(is("depthwise_grey") || is("depthwise_rgb") || is("depthwise_dot"), name,
-            " took no slice");
+    const auto is = [&](const char* family) { return name.find(family) != std::string::npos; };
+    require(is("depthwise_grey") || is("_rgb_") || is("depthwise_dot"), name, " took no slice");
   }
 }
 

@@ -9,7 +9,7 @@ import pytest
 import mtlconv
 from mtlconv import _reference
 from mtlconv._cases import Case, Trial
-from support import assert_right, assert_same, call, small_case
+from support import EMULATED, assert_right, assert_same, call, small_case
 
 # Both suit Winograd's method.
 WIDE = {
@@ -129,3 +129,56 @@ def test_tuning_refuses_weights_that_overflow_float16(device):
     trial.w[0, 0, 0, 0] = -7e4
     with pytest.raises(ValueError, match="70000, which overflows float16"):
         trial.layer(device=device).tune(trial.x.shape, "float16")
+
+
+def fast_results(trial, device):
+    """Those of the planner's choice, and of every kernel that only precision="fast" offers."""
+    usual = trial.layer(device=device, precision="default").kernels(trial.case.x, "float16")
+    for kernel in None, *(kernel for kernel in trial.kernels(device) if kernel not in usual):
+        yield kernel, trial.run(device, kernel).astype(np.float64)
+
+
+FAST = {
+    name: Case(op, x, w, stride, padding="same", dtype="float16", precision="fast")
+    for name, (op, x, w, stride) in {
+        "5x5": ("depthwise", (2, 9, 9, 4), (4, 5, 5, 1), (1, 1)),
+        "5x5 stride 2": ("depthwise", (2, 9, 9, 4), (4, 5, 5, 1), (2, 2)),
+        "7x7": ("depthwise", (2, 9, 9, 4), (4, 7, 7, 1), (1, 1)),
+        "a photo": ("depthwise", (1, 9, 8, 3), (3, 5, 5, 1), (1, 1)),
+        "51x51": ("depthwise", (1, 30, 30, 4), (4, 51, 51, 1), (1, 1)),
+        "deep": ("conv2d", (1, 4, 4, 512), (4, 3, 3, 512), (1, 1)),
+        "a stem": ("conv2d", (1, 14, 14, 3), (16, 11, 11, 3), (2, 2)),
+    }.items()
+}
+
+
+@pytest.mark.parametrize("case", FAST.values(), ids=FAST)
+def test_fast_sums_keep_to_their_bound(device, case):
+    trial, rng = Trial(case), np.random.default_rng(0)
+    # After a product of 1, float16 rounds away every one that is under 2^-11.
+    swamped = np.full(case.w, 0.99 * 2**-11)
+    swamped[:, 0, 0, 0] = 1
+    trial.b[:] = 0
+    for x, w in (rng.random(case.x), rng.random(case.w)), (1, 0.1), (1, swamped):
+        trial.x[:], trial.w[:] = x, w
+        expected = case.convolve(trial.x, trial.w)
+        for kernel, y in fast_results(trial, device):
+            np.testing.assert_allclose(y, expected, rtol=0.026, atol=0, err_msg=str(kernel))
+
+
+@pytest.mark.parametrize("case", [FAST["7x7"], FAST["a photo"]], ids=["7x7", "a photo"])
+def test_fast_sums_at_the_ends_of_float16(device, case):
+    trial = Trial(case)
+    trial.b[:] = 0
+    trial.x[:], trial.w[:] = 2**-12, 1.3 * 2**-13
+    expected, products = case.convolve(trial.x, trial.w), case.w[1] * case.w[2]
+    flushes = device.startswith("metal") and device not in EMULATED
+    for kernel, y in fast_results(trial, device):
+        assert np.abs(y - expected).max() <= products * 2.0 ** (-14 if flushes else -25), kernel
+
+    # Partial sums overflow, and the whole would not. The result is never finite and wrong.
+    trial.x[:], trial.w[:] = 2**15, 0
+    trial.w[:, 0, :2], trial.w[:, 1, :2] = 1, -0.75
+    expected = case.convolve(trial.x, trial.w)
+    for kernel, y in fast_results(trial, device):
+        assert ((y == expected) | (y == np.inf)).all(), kernel

@@ -6,9 +6,10 @@
 // These families reach await_inputs() by themselves, with work to do first; the rest wait at their
 // entry. Asking for only one resident group then lets the compiler spend registers on starting
 // loads together. Kernels that load into shared memory gain nothing by that.
-#if FAMILY_depthwise_tile || FAMILY_depthwise_column || FAMILY_transposed_depthwise ||            \
-    FAMILY_finish || FAMILY_matrix || FAMILY_matrix_patch || FAMILY_matrix_stem || FAMILY_copy || \
-    FAMILY_transpose || FAMILY_matrix_product || FAMILY_winograd_inputs || FAMILY_winograd_outputs
+#if FAMILY_depthwise_tile || FAMILY_depthwise_column || FAMILY_depthwise_picture ||         \
+    FAMILY_transposed_depthwise || FAMILY_finish || FAMILY_matrix || FAMILY_matrix_patch || \
+    FAMILY_matrix_stem || FAMILY_copy || FAMILY_transpose || FAMILY_matrix_product ||       \
+    FAMILY_winograd_inputs || FAMILY_winograd_outputs
 constexpr bool kAwaitsInputs = true;
 #else
 constexpr bool kAwaitsInputs = false;

@@ -93,6 +93,7 @@ struct Variant {
   const char* name;
   Platforms platforms;
   bool on_apple = false;  // Whether it is in Apple's build of the shaders.
+  int cores = 1;
 };
 
 template <typename Family>
@@ -119,15 +120,20 @@ struct VariantShader final : ConvolutionShader {
   const Family variant;
 };
 
+constexpr int components_of(std::string_view vector) {
+  return vector.back() == '4' ? 4 : vector.back() == '2' ? 2 : 1;
+}
+
 // Each makes a Family from a row of its table. The second's starts with the shader's type V.
 #define VARIANT(name, platforms, ...) {{#name, Platforms::platforms}, __VA_ARGS__},
 #define VECTOR_VARIANT(name, platforms, V, ...) \
-  VARIANT(name, platforms, std::string_view(#V) == "float4" ? 4 : 1, __VA_ARGS__)
+  VARIANT(name, platforms, components_of(#V), __VA_ARGS__)
 
 template <typename Family>
 void add_family(GpuBackend& backend, const char* stem, std::initializer_list<Family> variants) {
   for (Family variant : variants) {
     variant.on_apple = backend.limits().platform == Platforms::apple;
+    variant.cores = int(backend.machine.cores);
     backend.add<VariantShader<Family>>(stem, variant, backend.limits().architecture);
   }
 }
@@ -142,8 +148,9 @@ inline bool has_plain_stride(const Filter& filter, int stride) {
 }
 
 inline bool fits_vectors(const Convolution& conv, int components) {
-  return components == 1 || (conv.filter.group_outputs() == 1 && conv.x_alignment() % 4 == 0 &&
-                             conv.y_alignment() % 4 == 0);
+  return components == 1 ||
+         (conv.filter.group_outputs() == 1 && conv.x_alignment() % components == 0 &&
+          conv.y_alignment() % components == 0);
 }
 
 // Whether each group's inputs start and end on a multiple of `count` elements.

@@ -1,4 +1,4 @@
-#include "gpu/convolution/kernel.h"
+#include "gpu/depthwise/picture.h"
 
 namespace mtlconv::gpu {
 
@@ -7,40 +7,38 @@ namespace mtlconv::gpu {
 namespace {
 
 struct DepthwisePicture : Variant {
-  int channels, size, rows;
+  int channels, multiplier, size, rows, width;
 
   Packing packing(const Convolution&) const { return Packing::picture; }
 
-  // Every row must start on a vector, in the input and the output alike.
   bool supports(const Convolution& conv) const {
     const Filter& filter = conv.filter;
-    return !filter.transposed && filter.depthwise() && filter.in_channels == channels &&
-           filter.out_channels == channels && is_plain(filter.rows, size, 1) &&
-           is_plain(filter.columns, size, 1) && filter.padding_mode == PaddingMode::zeros &&
-           conv.pad_left == size / 2 && conv.out_width == conv.in_width && conv.in_width % 4 == 0 &&
-           conv.is_dense() && has_headroom(conv);
+    return !filter.transposed && filter.depthwise() && is_plain(filter.rows, size, 1) &&
+           is_plain(filter.columns, size, 1) && is_picture(conv, channels, multiplier, width) &&
+           has_headroom(conv);
   }
 
   Launch launch(const Convolution& conv, int threads, int) const {
     auto p = params_for<DepthwisePictureParams>(conv, packing(conv));
     p.conv.rows.tiles = divisor(ceil_div(conv.out_height, rows));
-    p.conv.columns.tiles = divisor(conv.out_width / 4 * channels);
-    if (conv.filter.has_slopes) p.epilogue.first_slope = picture_channels(channels);
+    p.conv.columns.tiles = divisor(conv.out_width * conv.filter.out_channels / (4 * width));
+    if (conv.filter.has_slopes) p.epilogue.first_slope = picture_channels(conv.filter.out_channels);
 
     const double vector = 4.0 * double(size_of(conv.dtype)), height = rows + size - 1;
-    const double loads = height * (2 * ceil_div(size / 2 * channels, 4) + 1);
+    const double loads = height * (2 * ceil_div(size / 2 * channels, 4) + width / multiplier);
     const double taps = size * size, widening = widening_of(conv);
     Work work;
-    work.instructions = work.code_instructions =
-        70 + rows * (taps * 4 + 28) + loads * (4 + widening + guard_of()) + taps * (1 + widening);
-    work.near_bytes = (loads + rows + taps / 2) * vector;
-    work.far_bytes = (height + rows) * vector;
-    work.round_trips = round_trips(2.9 + loads * 0.097, height, taps);
+    work.instructions = work.code_instructions = 70 + rows * (width * (taps * 4 + 6) + 8) +
+                                                 loads * (3 + widening + guard_of()) +
+                                                 taps * (1 + widening);
+    work.near_bytes = (loads + rows * width + taps / 2) * vector;
+    work.far_bytes = (height / multiplier + rows) * width * vector;
+    work.round_trips = round_trips(1.6, height, taps);
     work.registers = 64 + 16 * rows;
     return {bytes_of(p),
             groups_for_tiles(p.conv, 1, threads),
             work,
-            {tiling(conv.out_height, rows), conv.out_width > 8}};
+            {tiling(conv.out_height, rows), p.conv.columns.tiles.value > uint(2 * channels)}};
   }
 };
 

@@ -1,4 +1,5 @@
 #include <cmath>
+#include <utility>
 
 #include "gpu/convolution/kernel.h"
 
@@ -25,24 +26,48 @@ double interior_share(const Axis& axis, int size) {
          axis.tiles.value;
 }
 
+// A column of pixels lies in memory as a row does, and strips of taps run along rows.
+Convolution laid_flat(Convolution conv) {
+  if (conv.in_width > 1 || conv.out_width > 1 || conv.filter.columns.size > 1 || conv.pad_left > 0)
+    return conv;
+  conv.filter.columns = std::exchange(conv.filter.rows, Window{1, 1, 1});
+  std::swap(conv.in_height, conv.in_width);
+  std::swap(conv.out_height, conv.out_width);
+  std::swap(conv.pad_top, conv.pad_left);
+  return conv;
+}
+
 struct DepthwiseTile : Variant {
   int components, kernel_rows, kernel_columns;
   bool in_strips;
   int stride, rows, columns;
+  bool shares_input = false, is_fast = false;
+
+  Needs needs() const {
+    Needs asks;
+    asks.half_arithmetic = is_fast;
+    return asks;
+  }
 
   Packing packing(const Convolution&) const { return Packing::channel_blocks; }
 
-  bool supports(const Convolution& conv) const {
+  bool supports(const Convolution& given) const {
+    const Convolution conv = laid_flat(given);
     const Filter& filter = conv.filter;
     const auto fits = [&](const Window& window, int taps, int tile) {
       return (taps == 0 || window.size == taps) && (tile == 1 || window.stride == stride);
     };
-    return !filter.transposed && filter.depthwise() && fits_vectors(conv, components) &&
+    const bool fits_channels = shares_input ? filter.group_outputs() % components == 0 &&
+                                                  conv.y_alignment() % components == 0
+                                            : fits_vectors(conv, components);
+    return !filter.transposed && filter.depthwise() && fits_channels &&
+           (!is_fast || filter.taps() <= LONGEST_HALF_RUN) &&
            fits(filter.rows, kernel_rows, rows) &&
            fits(filter.columns, in_strips ? 0 : kernel_columns, columns) && has_headroom(conv);
   }
 
-  Launch launch(const Convolution& conv, int threads, int) const {
+  Launch launch(const Convolution& given, int threads, int) const {
+    const Convolution conv = laid_flat(given);
     auto p = params_for<DepthwiseTileParams>(conv, packing(conv));
     p.blocks = divisor(conv.filter.out_channels / components);
     p.row_dilation = divisor(p.conv.rows.dilation);
@@ -59,7 +84,8 @@ struct DepthwiseTile : Variant {
         bytes_of(p),
         groups_for_tiles(p.conv, p.blocks.value, threads),
         work(conv, p, threads, interior),
-        {interior > 0, interior < 1, tiling(conv.out_height, rows * p.conv.rows.dilation),
+        {conv.in_width != given.in_width, interior > 0, interior < 1,
+         tiling(conv.out_height, rows * p.conv.rows.dilation),
          tiling(conv.out_width, columns * p.conv.columns.dilation),
          tiling(p.conv.columns.taps, kernel_columns), tiling(conv.filter.out_channels, TAP_PITCH)}};
   }
@@ -75,16 +101,19 @@ struct DepthwiseTile : Variant {
     const double height = (rows - 1) * stride + filter.rows.size;
     const double input_loads = strips * height * span;
     const double weight_loads = double(filter.taps()) * (rolled ? rows : 1);
-    const double widening = widening_of(conv, components);
+    const double widening = is_fast ? 0 : widening_of(conv, components);
+    // Apple's GPUs multiply float16 no faster than float32.
+    const double words = is_fast && !on_apple ? components / 2 : components;
+    const int inputs = shares_input ? 1 : components;
     const double spread = pixel_spread(conv, columns * stride);
     const double tiles_across = std::max(threads * components / double(filter.out_channels), 1.0);
     const double new_columns = std::min<double>(columns * filter.columns.stride, span);
 
     Work work;
-    work.instructions = 100 + outputs * (filter.taps() * components + 2.5 * components + 4) +
-                        input_loads * (3 + components / 2.0 + widening) +
-                        weight_loads * (1 + widening) +
-                        (rolled ? strips * (height * 17 + span * 3.4) : 0);
+    work.instructions =
+        150 + outputs * (filter.taps() * words * (words < components ? 1.3 : 1) + 2 * words + 3) +
+        input_loads * (3 + inputs / 2.0 + widening * inputs / components) +
+        weight_loads * (1 + widening) + (rolled ? strips * (height * 14 + span * 3.4) : 0);
     if (on_apple) {
       // A SIMD group with tiles of both kinds takes both paths.
       const double mixed = std::clamp((32.0 / p.blocks.value - 1) / p.conv.columns.tiles.value, 0.0,
@@ -95,14 +124,15 @@ struct DepthwiseTile : Variant {
           mixed * (outputs * filter.taps() * components + input_loads * (4 + components));
     }
     if (in_strips) work.instructions += strips * filter.rows.size * rows * width * 3;
-    work.near_bytes = ((input_loads + outputs) * spread + weight_loads) * std::max(vector, 4.0);
+    work.near_bytes = ((input_loads * inputs / components + outputs) * spread + weight_loads) *
+                      std::max(vector, 4.0);
     work.far_bytes = (height * (new_columns + (span - new_columns) / tiles_across) + outputs) *
                      vector / filter.group_outputs();
-    work.round_trips = round_trips(0.77 + (rolled ? strips * height * 0.87 : 0), strips * height,
+    work.round_trips = round_trips(0.7 + (rolled ? strips * height * 0.65 : 0), strips * height,
                                    rolled ? strips * filter.rows.size * rows : 0);
-    work.registers = rolled ? 24 + span + components * (outputs + span + width / 2)
-                            : 18 + components * (weight_loads + outputs / 3) +
-                                  input_loads * std::max(vector / 4, 1.0);
+    work.registers = rolled ? 24 + span + words * (outputs + span + width / 2)
+                            : 28 + words * (weight_loads + outputs / 3) +
+                                  input_loads * 1.2 * std::max(vector / 4, 1.0);
     work.code_instructions = work.instructions / (rolled ? strips * filter.rows.size : 1);
     return work;
   }
@@ -111,7 +141,12 @@ struct DepthwiseTile : Variant {
 }  // namespace
 
 void add_depthwise_tile(GpuBackend& backend) {
-  add_family<DepthwiseTile>(backend, "depthwise_tile", {DEPTHWISE_TILE_VARIANTS(VECTOR_VARIANT)});
+#define MULTIPLIER_TILE(...) VECTOR_VARIANT(__VA_ARGS__, true)
+#define FAST_TILE(...) VECTOR_VARIANT(__VA_ARGS__, false, true)
+  add_family<DepthwiseTile>(
+      backend, "depthwise_tile",
+      {DEPTHWISE_TILE_VARIANTS(VECTOR_VARIANT) DEPTHWISE_TILE_MULTIPLIER_VARIANTS(MULTIPLIER_TILE)
+           DEPTHWISE_TILE_FAST_VARIANTS(FAST_TILE)});
 }
 
 }  // namespace mtlconv::gpu
