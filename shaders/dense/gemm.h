@@ -3,7 +3,8 @@
 // A product's rows are positions, each with a window on the input; its columns are outputs. A
 // forward convolution has one product for each group. A transposed one has one for each group and
 // phase (the outputs whose coordinates are equal modulo the stride), with that phase's own taps.
-// Where all phases have the same window they are merged, as further columns of one product.
+// A run of phases with the same window can be merged, as further columns of one product. Without
+// dilation an axis has one such run, or two if its stride does not divide its kernel.
 #pragma once
 
 #include "convolution/epilogue.h"
@@ -50,13 +51,16 @@ struct Spot {
 #define CUT_LEFT 4u
 #define CUT_RIGHT 8u
 #define CUT_ALWAYS 16u  // Every column has this one.
+#define CUT_SURPLUS 32u  // Every row has this one. It is for columns past the end of a shorter run.
 
 METAL_FUNC Spot spot_of(Pixel at, bool exists, Part part, CONSTANT(Gemm) gemm) {
-  const int row = at.row * int(gemm.rows.step.value) + gemm.rows.first + part.row_phase;
-  const int column =
-      at.column * int(gemm.columns.step.value) + gemm.columns.first + part.column_phase;
+  const int row =
+      at.row * int(gemm.rows.step.value) + gemm.rows.first + part.row_phase * gemm.rows.spacing;
+  const int column = at.column * int(gemm.columns.step.value) + gemm.columns.first +
+                     part.column_phase * gemm.columns.spacing;
   const uint cuts = (row < 0 ? CUT_TOP : 0) | (row >= gemm.rows.last ? CUT_BOTTOM : 0) |
-                    (column < 0 ? CUT_LEFT : 0) | (column >= gemm.columns.last ? CUT_RIGHT : 0);
+                    (column < 0 ? CUT_LEFT : 0) | (column >= gemm.columns.last ? CUT_RIGHT : 0) |
+                    CUT_SURPLUS;
   const bool within = exists && row < gemm.conv.rows.outputs && column < gemm.conv.columns.outputs;
   const Spot spot = {output_offset(gemm.conv, at.image, row, column), within ? cuts : CUT_ALWAYS,
                      0};
@@ -70,18 +74,24 @@ METAL_FUNC Spot position_spot(uint position, Part part, CONSTANT(Gemm) gemm) {
   return spot;
 }
 
+// The cuts of a phase within a run, on one axis: `before`, twice that, or CUT_SURPLUS.
+METAL_FUNC uint cuts_of(int run, int in_run, uint before, CONSTANT(GemmAxis) axis, int outputs) {
+  const int phase = run * axis.spacing + in_run;
+  return (axis.first + phase < 0 ? before : 0) | (axis.last + phase >= outputs ? 2 * before : 0) |
+         (phase >= (run == 0 ? axis.spacing : int(axis.step.value)) ? CUT_SURPLUS : 0);
+}
+
 // For a column below Gemm::N.
 METAL_FUNC Spot column_spot(uint column, Part part, CONSTANT(Gemm) gemm) {
   Spot spot = {0, CUT_ALWAYS, column};
   if (gemm.scatters != 0) {
     const Division channel = divide(column, gemm.conv.group_outputs);
-    const Division merged = divide(channel.quotient, gemm.columns.step);
+    const Division merged = divide(channel.quotient, gemm.columns.width);
     const int down = int(merged.quotient), across = int(merged.remainder);
     spot.offset = output_offset(gemm.conv, 0, down, across);
-    spot.cuts |= (gemm.rows.first + down < 0 ? CUT_TOP : 0) |
-                 (gemm.rows.last + down >= gemm.conv.rows.outputs ? CUT_BOTTOM : 0) |
-                 (gemm.columns.first + across < 0 ? CUT_LEFT : 0) |
-                 (gemm.columns.last + across >= gemm.conv.columns.outputs ? CUT_RIGHT : 0);
+    spot.cuts |=
+        cuts_of(part.row_phase, down, CUT_TOP, gemm.rows, gemm.conv.rows.outputs) |
+        cuts_of(part.column_phase, across, CUT_LEFT, gemm.columns, gemm.conv.columns.outputs);
     spot.channel = channel.remainder;
   }
   spot.channel += part.group * gemm.conv.group_outputs.value;

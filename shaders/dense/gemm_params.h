@@ -5,7 +5,7 @@
 
 #define MAX_PHASES 8
 
-// The window of one phase: position q reads q * stride + origin + tap * dilation.
+// The window of one phase, or run of them: position q reads q * stride + origin + tap * dilation.
 struct Phase {
   int taps;
   int origin;
@@ -15,6 +15,8 @@ struct GemmAxis {
   Divisor step;  // In the output, from one position to the next.
   int first;     // Where the first position lands in the output, and the last.
   int last;
+  int spacing;    // From one run's first phase to the next one's.
+  Divisor width;  // The phases that a product has columns for.
   Divisor phase_count;
   Phase phases[MAX_PHASES];
 };

@@ -14,20 +14,22 @@ int64_t padded_inputs(const Filter& filter) { return round_up<int64_t>(filter.gr
 
 // Where a tap goes along one axis of a matrix packing.
 struct TapPlace {
-  int phase, index, count;
+  int run, phase, index, count;
 };
 
 std::vector<TapPlace> tap_places(Packing packing, const Window& window, int crop) {
   std::vector<TapPlace> places(window.size);
   if (packing <= Packing::matrices) {
-    for (int tap = 0; tap < window.size; ++tap) places[tap] = {0, tap, window.size};
+    for (int tap = 0; tap < window.size; ++tap) places[tap] = {0, 0, tap, window.size};
     return places;
   }
   const Phases phases(window);
+  const PhaseRuns runs = phase_runs(packing, window, crop);
   for (int phase = 0; phase < window.stride; ++phase) {
-    const Phases::Taps taps = phases.at(int64_t{phase} + (packing == Packing::phases ? crop : 0));
+    const Phases::Taps taps = phases.at(int64_t{runs.first} + phase);
+    const int run = std::min(phase / runs.spacing, runs.count - 1);
     for (int i = 0; i < taps.count; ++i)
-      places[taps.last - i * phases.tap_step] = {phase, i, taps.count};
+      places[taps.last - i * phases.tap_step] = {run, phase - run * runs.spacing, i, taps.count};
   }
   return places;
 }
@@ -42,18 +44,17 @@ void pack_matrices(Packing packing, const Convolution& conv, const float* taps, 
   const int64_t group_step = packing == Packing::side_by_side
                                  ? shape.pitch / filter.groups
                                  : shape.count / filter.groups * shape.rows * shape.pitch;
-  const bool merged = packing == Packing::merged_phases;
+  const PhaseRuns across = phase_runs(packing, filter.columns);
 
   CopyProgress progress;
   for (int64_t group = 0; group < filter.groups; ++group) {
     const float* tap = taps + group * outputs * output_step;
     for (const TapPlace& y : rows) {
       for (const TapPlace& x : columns) {
-        const int64_t phase = int64_t{y.phase} * filter.columns.stride + x.phase;
-        const int64_t row =
-            (merged ? 0 : phase) * shape.rows + (int64_t{y.index} * x.count + x.index) * inputs;
-        float* first =
-            packed + group * group_step + row * shape.pitch + (merged ? phase * outputs : 0);
+        const int64_t row = (int64_t{y.run} * across.count + x.run) * shape.rows +
+                            (int64_t{y.index} * x.count + x.index) * inputs;
+        float* first = packed + group * group_step + row * shape.pitch +
+                       (int64_t{y.phase} * across.width + x.phase) * outputs;
         // A transposition, in strips that stay in the cache.
         for (int64_t strip = 0; strip < outputs; strip += 16) {
           progress.add(inputs * std::min<int64_t>(outputs - strip, 16));
@@ -79,13 +80,14 @@ void pack_units(Packing packing, const Convolution& conv, const std::vector<floa
   const PackedShape from = packed_shape(plain, filter), to = packed_shape(packing, filter);
   const std::vector<float> matrices = pack_taps(plain, conv, taps);
   const int64_t inputs = filter.group_inputs();
+  const PhaseRuns down = phase_runs(plain, filter.rows, conv.pad_top);
+  const PhaseRuns across = phase_runs(plain, filter.columns, conv.pad_left);
   CopyProgress progress;
   for (int64_t part = 0; part < to.count; ++part) {
     int64_t count = to.rows / round_up<int64_t>(inputs, 8);
-    if (plain == Packing::phases) {
-      const int across = filter.columns.stride, down = int(part / across % filter.rows.stride);
-      count = int64_t{Phases(filter.rows).at(conv.pad_top + down).count} *
-              Phases(filter.columns).at(conv.pad_left + part % across).count;
+    if (plain != Packing::matrices) {
+      count = int64_t{Phases(filter.rows).at(down.start(part / across.count % down.count)).count} *
+              Phases(filter.columns).at(across.start(part % across.count)).count;
     }
     for (int64_t row = 0; row < count * inputs; ++row) {
       const int64_t input = row % inputs, unit = input / 8 * count + row / inputs;
@@ -130,6 +132,15 @@ void pack_depthwise(Packing packing, const Filter& filter, const float* taps, fl
 
 }  // namespace
 
+PhaseRuns phase_runs(Packing matrices, const Window& window, int crop) {
+  if (matrices == Packing::phases) return {window.stride, 1, 1, crop};
+  if (matrices != Packing::merged_phases) return {1, 1, 1, 0};
+  // Without dilation the first phases have one tap more than the rest.
+  const int longer = window.size % window.stride;
+  if (longer == 0) return {1, window.stride, window.stride, 0};
+  return {2, longer, std::max(longer, window.stride - longer), 0};
+}
+
 PackedShape packed_shape(Packing packing, const Filter& filter) {
   const int64_t phases = int64_t{filter.rows.stride} * filter.columns.stride;
   const int64_t taps_in_phase =
@@ -162,8 +173,12 @@ PackedShape packed_shape(Packing packing, const Filter& filter) {
     case Packing::phases_in_units:
       return matrices(filter.groups * phases, taps_in_phase, filter.group_outputs());
     case Packing::merged_phases:
-    case Packing::merged_phases_in_units:
-      return matrices(filter.groups, taps_in_phase, phases * filter.group_outputs());
+    case Packing::merged_phases_in_units: {
+      const PhaseRuns down = phase_runs(Packing::merged_phases, filter.rows);
+      const PhaseRuns across = phase_runs(Packing::merged_phases, filter.columns);
+      return matrices(int64_t{filter.groups} * down.count * across.count, taps_in_phase,
+                      int64_t{down.width} * across.width * filter.group_outputs());
+    }
     case Packing::thin:
       break;
   }

@@ -16,7 +16,7 @@ enum class Packing {
   side_by_side,    // [tap][input][group][output]
   matrices,        // [group][tap][input][output]
   phases,          // [group][phase][tap of the phase][input][output]
-  merged_phases,   // [group][tap of any phase][input][phase][output]
+  merged_phases,   // [group][run][tap of the run][input][phase][output]
   thin,            // [cell of the window][slice][phase][output][4 inputs]
   // The three kinds of matrices, each as [chunk of inputs][tap][8 outputs][8 inputs][output].
   matrices_in_units,
@@ -26,6 +26,15 @@ enum class Packing {
 
 constexpr int kToUnits = int(Packing::matrices_in_units) - int(Packing::matrices);
 constexpr Packing in_units(Packing matrices) { return Packing(int(matrices) + kToUnits); }
+
+// How one axis's phases are shared out among matrices: in `count` runs of neighbours with the same
+// window, which start `spacing` apart. The longest has `width` phases.
+struct PhaseRuns {
+  int count, spacing, width;
+  int first;  // The uncropped output with which the first run starts.
+  int64_t start(int64_t run) const { return first + run * spacing; }
+};
+PhaseRuns phase_runs(Packing matrices, const Window& window, int crop = 0);
 
 // Packed weights are `count` matrices, with rows `pitch` apart. Whatever is padding holds zero.
 struct PackedShape {

@@ -3,36 +3,36 @@
 namespace mtlconv::gpu {
 namespace {
 
-bool phases_share_window(const Window& window) {
-  return window.stride == 1 || (window.dilation == 1 && window.size % window.stride == 0);
-}
-
 // Merged phases need a position more on an axis whose crop splits one.
 double merged_overhead(const Window& window, int outputs, int crop) {
   const int64_t end = int64_t{crop % window.stride} + outputs;
   return double(ceil_div<int64_t>(end, window.stride)) / ceil_div(outputs, window.stride);
 }
 
-// Makes `axis` that of a forward convolution over positions, for each phase.
+// Makes `axis` that of a forward convolution over positions, for each run of phases.
 GemmAxis lower_axis(Axis& axis, const Window& window, Packing packing) {
-  GemmAxis lowered = {divisor(1), 0, 0, divisor(1), {{axis.taps, -axis.pad}}};
+  const PhaseRuns runs = phase_runs(packing, window, axis.pad);
+  GemmAxis lowered = {divisor(1),
+                      0,
+                      0,
+                      runs.spacing,
+                      divisor(runs.width),
+                      divisor(runs.count),
+                      {{axis.taps, -axis.pad}}};
   if (packing == Packing::matrices) return lowered;
   const Phases phases(window);
+  PositionRange positions = {0, ceil_div(axis.outputs, window.stride)};
   if (packing == Packing::merged_phases) {
-    const PositionRange positions = transposed_positions(axis);
-    lowered.phases[0] = {phases.at(0).count, int(phases.at(0).input) + positions.first};
+    positions = transposed_positions(axis);
     lowered.first = positions.first * window.stride - axis.pad;
-    axis.tiles = divisor(positions.count);
-  } else {
-    for (int phase = 0; phase < window.stride; ++phase) {
-      const Phases::Taps taps = phases.at(axis.pad + phase);
-      lowered.phases[phase] = {taps.count, int(taps.input)};
-    }
-    lowered.phase_count = divisor(window.stride);
-    axis.tiles = divisor(ceil_div(axis.outputs, window.stride));
   }
+  for (int run = 0; run < runs.count; ++run) {
+    const Phases::Taps taps = phases.at(runs.start(run));
+    lowered.phases[run] = {taps.count, int(taps.input) + positions.first};
+  }
+  axis.tiles = divisor(positions.count);
   lowered.step = divisor(window.stride);
-  lowered.last = lowered.first + int(axis.tiles.value - 1) * window.stride;
+  lowered.last = lowered.first + (positions.count - 1) * window.stride;
   axis.stride = 1;
   axis.dilation = phases.input_step;
   return lowered;
@@ -64,11 +64,15 @@ std::optional<Packing> lowering_of(const Convolution& conv) {
   const Window &rows = filter.rows, &columns = filter.columns;
   if (!has_headroom(conv)) return {};
   const bool can_split = rows.stride <= MAX_PHASES && columns.stride <= MAX_PHASES;
-  if (phases_share_window(rows) && phases_share_window(columns)) {
-    // Merging reads the input once for all phases, and fills a tile that few outputs would not.
+  const auto has_runs = [](const Window& w) { return w.stride == 1 || w.dilation == 1; };
+  if (has_runs(rows) && has_runs(columns)) {
+    // Merging reads the input once for a run's phases, and fills a tile that few outputs would not.
+    // Where there are two runs on an axis, the shorter leaves columns empty.
+    const bool is_even = rows.size % rows.stride == 0 && columns.size % columns.stride == 0;
     const double overhead = merged_overhead(rows, conv.out_height, conv.pad_top) *
                             merged_overhead(columns, conv.out_width, conv.pad_left);
-    if (!can_split || filter.group_outputs() < 64 || overhead < 1.1) return Packing::merged_phases;
+    if (!can_split || filter.group_outputs() < (is_even ? 64 : 16) || (is_even && overhead < 1.1))
+      return Packing::merged_phases;
   }
   if (can_split) return Packing::phases;
   return {};
@@ -82,10 +86,9 @@ Lowered lower(const Convolution& conv, bool units) {
   Axis &rows = g.conv.rows, &columns = g.conv.columns;
   g.rows = lower_axis(rows, filter.rows, packing);
   g.columns = lower_axis(columns, filter.columns, packing);
-  const uint phases = g.rows.step.value * g.columns.step.value;
-  g.scatters = phases > 1;
+  g.scatters = g.rows.step.value > 1 || g.columns.step.value > 1;
   g.M = g.conv.batch * rows.tiles.value * columns.tiles.value;
-  g.N = filter.group_outputs() * (packing == Packing::merged_phases ? phases : 1);
+  g.N = filter.group_outputs() * g.rows.width.value * g.columns.width.value;
   const int tallest = most_taps(g.rows), widest = most_taps(g.columns);
   g.tap_columns[0] = divisor(std::max(widest, 1));
   g.tap_columns[1] = divisor(std::max(widest - 1, 1));
@@ -101,7 +104,8 @@ Lowered lower(const Convolution& conv, bool units) {
 
 Paths Lowered::paths(int block_rows, int block_columns, const Paths& more) const {
   const auto cuts = [](const GemmAxis& axis, int outputs) {
-    return 2 * (axis.first < 0) + (axis.last + int(axis.step.value) > outputs);
+    const bool has_surplus = axis.width.value * axis.phase_count.value > axis.step.value;
+    return 4 * has_surplus + 2 * (axis.first < 0) + (axis.last + int(axis.step.value) > outputs);
   };
   // A short block leaves out bands and SIMD groups, and how it is stored depends on its width.
   Paths all = {tiling(gemm.M, block_rows),
