@@ -26,27 +26,47 @@ METAL_FUNC void gather_pixel(Source<T> x, Source<T> weights, Epilogue<T> epilogu
         channel.output, sum);
 }
 
+// Stores those of a row's neighbouring outputs that are not cropped away.
+template <typename T, typename V, int COUNT>
+METAL_FUNC void store_uncropped(Epilogue<T> e, CONSTANT(Conv) conv, Pixel first, uint channel,
+                                thread V (&sums)[COUNT]) {
+  const uint offset = output_offset(conv, first.image, first.row, first.column) + channel;
+  const int end = inside(first.row, conv.rows.outputs) ? conv.columns.outputs : 0;
+  if (e.p.has_extras != 0) {
+    UNROLL for (int c = 0; c < COUNT; ++c) {
+      if (inside(first.column + c, end))
+        sums[c] = with_extras(e, offset + uint(c) * conv.y_pitch, channel, sums[c]);
+    }
+  }
+  UNROLL for (int c = 0; c < COUNT; ++c) {
+    const V result = raised(sums[c], e.p.low);
+    if (inside(first.column + c, end)) write_vector(e.y, offset + uint(c) * conv.y_pitch, result);
+  }
+}
+
 // Stride 2: position q makes the uncropped outputs 2q and 2q + 1, tap t reading input q - t / 2.
 template <typename T, typename V, int TAPS, int ROWS, int COLUMNS>
 METAL_FUNC void double_tile(Source<T> x, Source<T> weights, Epilogue<T> epilogue,
                             CONSTANT(TransposedDepthwiseParams) p, Pixel tile, Channel channel) {
   CONSTANT(Conv) conv = p.conv;
-  constexpr int BACK = (TAPS - 1) / 2;
+  constexpr int BACK = (TAPS - 1) / 2, WIDTH = COLUMNS + BACK;
   const int row = tile.row * ROWS + p.first.row, column = tile.column * COLUMNS + p.first.column;
 
   V taps[TAPS][TAPS];
   const Source<T> own_taps = channel_taps(weights, channel.output, conv);
   if (PRELOADS_WEIGHTS) read_taps(taps, own_taps);
   const V start = read_vector<V>(epilogue.bias, channel.output);
+  const Source<T> image = advance(x, input_offset(conv, tile.image, 0, 0) + channel.input);
+  uint columns[WIDTH];
+  UNROLL for (int c = 0; c < WIDTH; ++c) {
+    const int w = column - BACK + c;
+    columns[c] = inside(w, conv.columns.inputs) ? uint(w) * conv.x_pitch : ABSENT;
+  }
   await_inputs();
 
-  V inputs[ROWS + BACK][COLUMNS + BACK];
+  V inputs[ROWS + BACK][WIDTH];
   UNROLL for (int r = 0; r < ROWS + BACK; ++r) {
-    UNROLL for (int c = 0; c < COLUMNS + BACK; ++c) {
-      const int h = row - BACK + r, w = column - BACK + c;
-      inputs[r][c] = read_vector<V>(x, input_offset(conv, tile.image, h, w) + channel.input,
-                                    is_input(conv, h, w));
-    }
+    read_row(inputs[r], image, row - BACK + r, columns, true, conv);
   }
 
   // Without the taps preloaded, even rows come before odd ones, so that half of them are in use.
@@ -55,17 +75,18 @@ METAL_FUNC void double_tile(Source<T> x, Source<T> weights, Epilogue<T> epilogue
     UNROLL for (int ky = r & 1; ky < TAPS; ky += 2) {
       if (!PRELOADS_WEIGHTS && r < 2) read_tap_row(taps[ky], own_taps, ky);
     }
+    V sums[2 * COLUMNS];
     UNROLL for (int c = 0; c < 2 * COLUMNS; ++c) {
-      V sum = start;
+      sums[c] = start;
       UNROLL for (int ky = r & 1; ky < TAPS; ky += 2) {
         UNROLL for (int kx = c & 1; kx < TAPS; kx += 2) {
-          sum = fma(inputs[BACK + r / 2 - ky / 2][BACK + c / 2 - kx / 2], taps[ky][kx], sum);
+          sums[c] =
+              fma(inputs[BACK + r / 2 - ky / 2][BACK + c / 2 - kx / 2], taps[ky][kx], sums[c]);
         }
       }
-      const int h = 2 * row + r - conv.rows.pad, w = 2 * column + c - conv.columns.pad;
-      if (!is_output(conv, h, w)) continue;
-      store(epilogue, output_offset(conv, tile.image, h, w) + channel.output, channel.output, sum);
     }
+    const Pixel first = {tile.image, 2 * row + r - conv.rows.pad, 2 * column - conv.columns.pad};
+    store_uncropped(epilogue, conv, first, channel.output, sums);
   }
 }
 
