@@ -38,7 +38,8 @@ set(spirv_files "")
 set(ptx_files "")
 foreach(shader IN LISTS MTLCONV_SHADERS)
   get_filename_component(family ${shader} NAME_WE)
-  if(family MATCHES "^(matrix|winograd)")  # They need a matrix tile, and OpenCL has no portable one.
+  # OpenCL has no portable matrix tile, nor float16 arithmetic.
+  if(family MATCHES "^(matrix|winograd)|_fast$")
     continue()
   endif()
   set(stem ${PROJECT_BINARY_DIR}/opencl/${family})

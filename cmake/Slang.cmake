@@ -12,7 +12,7 @@ set(MTLCONV_SLANG_GROUP_SIZE 64 CACHE STRING "Threads in a workgroup of the poin
 set(shaders ${PROJECT_SOURCE_DIR}/shaders)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${shaders}/dense/dense_direct.h)
 file(READ ${shaders}/dense/dense_direct.h all_variants)
-string(REGEX MATCH "DENSE_DIRECT_VARIANTS\\(X\\)([^\n]*\\\\\n)*[^\n]*" listed "${all_variants}")
+string(REGEX MATCHALL "DIRECT_(RGB_)?VARIANTS\\(X\\)([^\n]*\\\\\n)*[^\n]*" listed "${all_variants}")
 string(REGEX MATCHALL "X\\([a-z0-9_]+" variants "${listed}")
 list(TRANSFORM variants REPLACE "X\\(" "")
 

@@ -112,7 +112,7 @@ class CudaDriver : public Driver {
   Limits limits() const override {
     Limits limits;
     limits.architecture = Architecture::nvidia;
-    limits.has_matrix_units = true;
+    limits.has_matrix_units = limits.tables_in_params = true;
     limits.cores = properties_.multiProcessorCount;
     limits.max_threads = properties_.maxThreadsPerBlock;
     limits.threadgroup_bytes = properties_.sharedMemPerBlockOptin;

@@ -13,6 +13,8 @@ namespace mtlconv::gpu {
   X(matrix_stem)            \
   X(dense_3x3)              \
   X(dense_direct)           \
+  X(dense_grouped)          \
+  X(dense_thin)             \
   X(transposed_thin)        \
   X(transposed_depthwise)   \
   X(transposed_3x3)         \

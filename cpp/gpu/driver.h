@@ -24,6 +24,8 @@ struct Limits {
   std::string model;    // As the system names it, where that tells the planner more.
   bool is_cpu = false;  // Such a device never becomes the default.
   bool has_matrix_units = false;
+  // Whether kernels find a constant table after their parameters, rather than in its buffer.
+  bool tables_in_params = false;
   bool has_half_arithmetic = true;
   int cores = 0;  // 0 if unknown.
   // For a device whose speed may be far from the estimates. Its driver has

@@ -358,7 +358,7 @@ Queue::Part Queue::next_part(const Step& step) {
 }
 
 void Queue::submit(const Step& step, const Arguments& arguments, const Redirect* redirect) {
-  alignas(16) std::byte params[kLargestParams];
+  alignas(16) std::byte params[kLargestParams + kLargestTable];
   std::copy(step.params.begin(), step.params.end(), params);
   Dispatch dispatch = {step.pipeline.get(), {}, step.bindings.size(), params,
                        step.params.size(),  0,  step.threads};

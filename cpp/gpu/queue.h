@@ -10,7 +10,8 @@
 
 namespace mtlconv::gpu {
 
-constexpr std::size_t kLargestParams = 1024;
+// A step may have a constant table after its parameters.
+constexpr std::size_t kLargestParams = 1024, kLargestTable = 2048;
 
 class GpuBuffer : public Buffer {
  public:

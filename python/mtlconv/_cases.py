@@ -260,11 +260,31 @@ def _as_last_layer(rng: random.Random, case: Case) -> Case:
     return replace(case, w=w, stride=(stride, stride), dilation=(1, 1))
 
 
+def _as_thin_layer(rng: random.Random, case: Case) -> Case:
+    """A stem, a head, or groups of a few channels."""
+    groups, inputs, size, outputs, stride = rng.choice(
+        [
+            (1, 3, 3, rng.choice([3, 4, 16]), rng.choice([1, 2])),
+            (1, rng.choice([8, 20]), 1, rng.choice([1, 2, 4]), 1),
+            *[(rng.choice([1, 3, 8]), rng.choice([4, 8]), 3, rng.choice([3, 4, 8]), 1)] * 2,
+        ]
+    )
+    x, w = (*case.x[:3], groups * inputs), (groups * outputs, size, size, inputs)
+    return replace(case, x=x, w=w, stride=(stride, stride), dilation=(1, 1))
+
+
+def _as_overlap_add(rng: random.Random, case: Case) -> Case:
+    """Long frames, at a hop that need not divide them."""
+    w = (min(case.w[0], 3), min(case.w[1], 3), rng.randint(4, 40), case.x[3])
+    return replace(case, w=w, stride=(case.stride[0], rng.randint(9, 14)), dilation=(1, 1))
+
+
 # Some kernels are for shapes that chance alone would seldom give.
 _SPECIALITIES: dict[str, list[Callable[[random.Random, Case], Case]]] = {
     "depthwise": [*[_as_picture, _as_mobile_layer] * 3, _as_signal],
     "conv_transpose2d": [_as_last_layer, _as_mobile_layer],
 }
+_RARITIES = {"conv2d": _as_thin_layer, "conv_transpose2d": _as_overlap_add}
 
 
 def random_cases(op: str, most_multiplies: float = 5e6) -> Iterator[Case]:
@@ -272,7 +292,9 @@ def random_cases(op: str, most_multiplies: float = 5e6) -> Iterator[Case]:
     for seed in itertools.count():
         rng = random.Random(seed)
         case = _draw(rng, op, seed)
-        if op in _SPECIALITIES and rng.random() < 0.45:
+        if op in _RARITIES and seed % (7 if op == "conv2d" else 19) == 6:
+            case = _RARITIES[op](rng, case)
+        elif op in _SPECIALITIES and rng.random() < 0.45:
             case = rng.choice(_SPECIALITIES[op])(rng, case)
         small = case.multiplies <= most_multiplies and math.prod(case.w) <= 2e5
         if min(case.y) >= 1 and small and max(math.prod(case.x), math.prod(case.y)) <= 1e5:

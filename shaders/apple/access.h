@@ -39,7 +39,18 @@ struct Shared {
   threadgroup float4* slots;
 };
 
+#include "constant_table.h"
 #include "position.h"
+
+// Its size is in its type, so that the compiler may preload it.
+struct TableSlots {
+  float4 slots[TABLE_SLOTS];
+};
+
+struct Table {
+  constant TableSlots* data;
+  uint first;
+};
 
 // A body may call this once it has done all that needs only constants. A platform can run that part
 // before the inputs are ready.
@@ -186,3 +197,12 @@ METAL_FUNC float4 read4(Sink<T> sink, uint offset) {
 METAL_FUNC float4 read_slot(Shared shared, uint slot) { return shared.slots[slot]; }
 
 METAL_FUNC void write_slot(Shared shared, uint slot, float4 value) { shared.slots[slot] = value; }
+
+METAL_FUNC Table advance(Table table, uint slots) {
+  table.first += slots;
+  return table;
+}
+
+METAL_FUNC float4 read_table(Table table, uint slot) {
+  return table.data->slots[table.first + slot];
+}

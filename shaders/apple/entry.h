@@ -27,6 +27,12 @@
 #define SINK(index, T, name) const Sink<T> name = {name##_data};
 #define HANDLE(index, T, name) name,
 
+// See constant_table.h.
+#define WITH_TABLE(Params) Params
+#define READ_BUFFER_TABLE(index, name) constant TableSlots *name##_data [[buffer(index)]],
+#define SOURCE_TABLE(index, name) const Table name = {name##_data, 0};
+#define HANDLE_TABLE(index, name) name,
+
 #define KERNEL_HEAD(name, BUFFERS, In, Out, Params, THREADS)                                    \
   [[kernel, max_total_threads_per_threadgroup(THREADS)]] void name(                             \
       BUFFERS(READ_BUFFER, WRITE_BUFFER, In, Out) constant Params& p [[buffer(6)]],             \

@@ -38,21 +38,6 @@ METAL_FUNC Pixel window_at(uint position, Part part, CONSTANT(Gemm) gemm) {
   return corner;
 }
 
-// An element of a product goes to the sum of its row's offset and its column's, unless they share
-// one of `cuts`: at the image's four edges, some of a position's merged phases are no outputs.
-struct Spot {
-  uint offset;
-  uint cuts;
-  uint channel;
-};
-
-#define CUT_TOP 1u
-#define CUT_BOTTOM 2u
-#define CUT_LEFT 4u
-#define CUT_RIGHT 8u
-#define CUT_ALWAYS 16u  // Every column has this one.
-#define CUT_SURPLUS 32u  // Every row has this one. It is for columns past the end of a shorter run.
-
 METAL_FUNC Spot spot_of(Pixel at, bool exists, Part part, CONSTANT(Gemm) gemm) {
   const int row =
       at.row * int(gemm.rows.step.value) + gemm.rows.first + part.row_phase * gemm.rows.spacing;
@@ -74,11 +59,23 @@ METAL_FUNC Spot position_spot(uint position, Part part, CONSTANT(Gemm) gemm) {
   return spot;
 }
 
+METAL_FUNC uint run_length(int run, CONSTANT(GemmAxis) axis) {
+  return run == 0 ? uint(axis.spacing) : axis.step.value - uint(axis.spacing);
+}
+
 // The cuts of a phase within a run, on one axis: `before`, twice that, or CUT_SURPLUS.
 METAL_FUNC uint cuts_of(int run, int in_run, uint before, CONSTANT(GemmAxis) axis, int outputs) {
   const int phase = run * axis.spacing + in_run;
   return (axis.first + phase < 0 ? before : 0) | (axis.last + phase >= outputs ? 2 * before : 0) |
-         (phase >= (run == 0 ? axis.spacing : int(axis.step.value)) ? CUT_SURPLUS : 0);
+         (uint(in_run) >= run_length(run, axis) ? CUT_SURPLUS : 0);
+}
+
+// Whether a product has no outputs from `column` on, as the shorter of two runs may.
+METAL_FUNC bool ends_before(uint column, Part part, CONSTANT(Gemm) gemm) {
+  if (gemm.scatters == 0) return false;
+  const uint rows = run_length(part.row_phase, gemm.rows),
+             last = run_length(part.column_phase, gemm.columns);
+  return column >= ((rows - 1) * gemm.columns.width.value + last) * gemm.conv.group_outputs.value;
 }
 
 // For a column below Gemm::N.

@@ -31,6 +31,28 @@ struct Gemm {
   uint scatters;           // Whether outputs are placed by phase.
 };
 
+// An element of a product goes to the sum of its row's offset and its column's, unless they share
+// one of `cuts`: at the image's four edges, some of a position's merged phases are no outputs.
+struct Spot {
+  uint offset;
+  uint cuts;
+  uint channel;
+};
+
+#define CUT_TOP 1u
+#define CUT_BOTTOM 2u
+#define CUT_LEFT 4u
+#define CUT_RIGHT 8u
+#define CUT_ALWAYS 16u  // Every column has this one.
+#define CUT_SURPLUS 32u  // Every row has this one. It is for columns past the end of a shorter run.
+
+// Where a layer has few columns in all, the host lists their spots, product by product.
+#define LISTED_COLUMNS 16
+struct ColumnList {
+  uint count;  // 0 if they are not listed.
+  Spot spots[LISTED_COLUMNS];
+};
+
 // How the kernels on the matrix tile share the products out among threadgroups.
 struct MatrixGrid {
   Divisor column_blocks;

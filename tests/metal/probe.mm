@@ -44,7 +44,11 @@ int run(const char* source, const std::string& mistake) {
   id<MTLComputeCommandEncoder> encoder = [commands computeCommandEncoder];
   if (mistake == "two encoders") [commands blitCommandEncoder];
   [encoder setComputePipelineState:pipeline];
-  [encoder setBuffer:x offset:mistake == "odd offset" ? 2 : 0 atIndex:0];
+  [encoder setBuffer:x
+              offset:mistake == "odd offset"     ? 2
+                     : mistake == "small offset" ? 16
+                                                 : 0
+             atIndex:0];
   [encoder setBuffer:y
               offset:mistake == "offset at the end" ? y.length : 0
              atIndex:mistake == "shifted index" ? 2 : 1];

@@ -13,6 +13,7 @@ SLOTS, GATHER, PATCH = "matrix_32x32x32", "matrix_gather_32x32x32", "matrix_patc
 STEM, STEMS = "matrix_stem_64x16_lean", "dense/stem_loaders.h"
 WINOGRAD, OUTPUTS = "winograd4_32x32", "dense/winograd_outputs.metal"
 TILE, COLUMN = "depthwise_single_3x3_2x2", "depthwise_column_single_5x5_1x4"
+THIN, GROUPED, TABLE = "thin_split_2x4", "grouped4_3x3_4", "direct_constant_2x1"
 DENSE = Case("conv2d", (1, 6, 8, 8), (8, 3, 3, 8), padding="same", activation="relu")
 # Each kernel's family, and a layer that takes none of the paths below.
 PLAIN = {
@@ -21,6 +22,9 @@ PLAIN = {
     PATCH: ("dense/matrix_patch.metal", replace(DENSE, dtype="float16")),
     STEM: ("dense/matrix_stem.metal", replace(DENSE, dtype="float16")),
     WINOGRAD: (OUTPUTS, replace(DENSE, x=(1, 6, 8, 16), w=(16, 3, 3, 16))),
+    THIN: ("dense/dense_thin.metal", DENSE),
+    GROUPED: ("dense/dense_grouped.metal", replace(DENSE, w=(8, 3, 3, 4))),
+    TABLE: ("dense/dense_direct.metal", replace(DENSE, w=(4, 3, 3, 8))),
     TILE: (
         "depthwise/depthwise_tile.metal",
         replace(DENSE, op="depthwise", x=(1, 4, 8, 8), w=(8, 3, 3, 1)),
@@ -37,11 +41,13 @@ LARGE = {"x": (3, 40, 40, 8)}  # So that the check has to shrink it.
 
 # fmt: off
 MISTAKES = {
-    "phases": (SLOTS, UP | LARGE, GEMM, "first + part.row_phase", "first"),
+    "phases": (SLOTS, UP | LARGE | {"w": (16, 3, 3, 8)}, GEMM, "part.row_phase * gemm", "0 * gemm"),
+    "a shorter run of phases":
+        (SLOTS, UP | {"stride": (3, 3), "w": (8, 5, 5, 8)}, GEMM, "? CUT_SURPLUS :", "? 0 :"),
     "a phase with fewer taps": (SLOTS, UP, GEMM, "tap_columns[0].value ? 1 : 0", "N ? 0 : 0"),
     "merged phases": (SLOTS, UP | {"w": (8, 2, 2, 8)}, GEMM, "0, down, across", "0, 0, across"),
     "a crop through merged phases":
-        (SLOTS, UP | {"w": (8, 4, 4, 8)}, GEMM, "rows.first + down < 0", "rows.first < 0"),
+        (SLOTS, UP | {"w": (8, 4, 4, 8)}, GEMM, "axis.first + phase < 0", "axis.first < 0"),
     "dilated rows": (SLOTS, {"dilation": (2, 1)} | LARGE, LOADERS, " * conv.rows.dilation", ""),
     "dilated columns": (SLOTS, {"dilation": (1, 3)}, LOADERS, " * conv.columns.dilation", ""),
     "a stride": (SLOTS, {"stride": (2, 1)}, GEMM, " * gemm.conv.rows.stride", ""),
@@ -71,6 +77,15 @@ MISTAKES = {
     "a run's end": (STEM, {"x": (1, 6, 8, 3), "w": (8, 3, 3, 3)}, STEMS, "+ uint(j) < p.run",
                     "+ uint(j) < p.run / 8 * 8"),
     "a second tile": (STEM, {"x": (1, 30, 8, 8)}, "dense/matrix_stem.metal", "b.unit = 0", "{}"),
+    "a second chunk": (THIN, {"x": (1, 6, 8, 96), "w": (8, 3, 3, 96)}, "dense/dense_thin.metal",
+                       "(first_four + tap.remainder)", "tap.remainder"),
+    "a folded patch":
+        (THIN, {"padding_mode": "wrap"}, "dense/dense_thin.metal", "i == turn", "i > turn"),
+    "a group's folded rows":
+        (GROUPED, {"x": (1, 6, 9, 8), "padding_mode": "edge"}, "dense/dense_grouped.metal",
+         "source_index(row - conv.rows.pad, conv.rows, conv)", "row - conv.rows.pad"),
+    "a short step through a table": (TABLE, {"x": (1, 6, 8, 12), "w": (4, 3, 3, 12)},
+                                     "dense/dense_direct.metal", "; start <", "; start + 4 <"),
     "a multiplier": (TILE, {"w": (16, 3, 3, 1)}, "depthwise/channels.h",
                      "divide(output, conv.group_outputs).quotient", "block % conv.x_pitch"),
     "interleaved tiles": (TILE, {"dilation": (2, 2)} | LARGE, "depthwise/depthwise_tile.metal",

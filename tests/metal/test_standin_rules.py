@@ -135,6 +135,13 @@ def test_a_broken_rule_is_named(mistake, message):
     assert message in complaint(COPY, mistake)
 
 
+def test_a_constant_buffer_has_rules_of_its_own():
+    source = planted(COPY, "device const float* x", "constant float* x")
+    source = planted(source, "(device const float4*)", "(constant float4*)")
+    np.testing.assert_array_equal(probe(source)[0], np.arange(128))
+    assert "multiple of 256" in complaint(source, "small offset")
+
+
 def test_the_poses_have_their_limits():
     assert "no simdgroup_matrix" in complaint(MATRIX, STANDIN_GPU="no-matrix")
     assert "no simdgroup_matrix" in complaint(MATRIX, STANDIN_GPU="discrete")

@@ -13,7 +13,7 @@ from support import ROOT, require
 FAMILIES = sorted(
     path.stem
     for path in ROOT.glob("shaders/*/*.metal")
-    if not path.stem.startswith(("matrix", "winograd"))
+    if not re.search("^(matrix|winograd)|_fast$", path.stem)
 )
 # What every OpenCL device with 64-bit addresses has. Half arithmetic and generic pointers are not.
 CAPABILITIES = {"Addresses", "Float16Buffer", "Int8", "Int16", "Int64", "Kernel", "Linkage"}
@@ -31,7 +31,9 @@ def embedded_modules():
 
 def assert_has_every_kernel(entries):
     kernels = mtlconv._core.device_kernels("opencl")
-    assert {f"{kernel}_{suffix}" for kernel in kernels for suffix in ("f32", "f16")} < set(entries)
+    assert {f"{kernel}_f32" for kernel in kernels} < set(entries)
+    # Most of the thin kernels are for float32 alone.
+    assert {f"{kernel}_f16" for kernel in kernels if not kernel.startswith("thin_")} < set(entries)
 
 
 def test_the_spirv_is_valid_and_needs_no_optional_feature(tmp_path):

@@ -6,6 +6,19 @@
 
 namespace mtlconv::test {
 
+// The layers that some kernels are for, and that chance alone would seldom give.
+inline void make_special(Filter& f, Random& random) {
+  const int kind = random.between(0, 3);
+  f.transposed = kind == 0;
+  f.groups = kind == 1 ? random.between(1, 5) : 1;
+  f.in_channels = f.groups * (kind == 2 ? 3 : random.among({4, 8, kind == 1 ? 4 : 20}));
+  f.out_channels = f.groups * random.among({1, 3, 4, kind == 2 ? 16 : 8});
+  f.rows = f.columns = {kind == 3 ? 1 : 3, kind == 2 ? random.between(1, 2) : 1, 1};
+  if (!f.transposed) return;
+  f.columns = {random.between(4, 25), random.between(9, 12), 1};
+  f.padding_mode = PaddingMode::zeros;
+}
+
 // Sides and channel counts are up to about `scale` times those of a small one.
 inline Convolution draw_convolution(Random& random, int scale = 1) {
   Convolution conv;
@@ -43,9 +56,13 @@ inline Convolution draw_convolution(Random& random, int scale = 1) {
     return (same || f.transposed ? 0 : w.span()) +
            random.between(1, (f.transposed ? 4 : 9) * scale);
   };
-  conv.set_input({random.between(1, 2 * scale), side(f.rows), side(f.columns), f.in_channels},
-                 same ? Padding::same() : Padding(), 0, "draw", Layout::nhwc);
+  const auto set_input = [&] {
+    conv.set_input({random.between(1, 2 * scale), side(f.rows), side(f.columns), f.in_channels},
+                   same ? Padding::same() : Padding(), 0, "draw", Layout::nhwc);
+  };
+  set_input();
   if (random.one_in(3)) f.precision = Precision::fast;
+  if (random.one_in(10)) make_special(f, random), set_input();
   return conv;
 }
 

@@ -35,6 +35,21 @@ void test_the_planner_copies_other_slices(Backend& backend) {
   }
 }
 
+// A forced kernel passes over a setting that fails its first-use check, so no public call shows
+// one.
+void test_every_setting_of_the_strips_and_thin_tiles(Backend& backend) {
+  for (const auto& [prefix, groups] : {std::pair("thin_", 1), std::pair("grouped", 12)}) {
+    Convolution conv;
+    conv.filter.in_channels = 48, conv.filter.out_channels = 3 * groups;
+    conv.filter.groups = groups;
+    conv.filter.rows.size = conv.filter.columns.size = 3;
+    conv.set_input({2, 18, 19, 48}, Padding::same(), 0, "test", Layout::nhwc);
+    for (const Choice& choice : rank(backend, conv)) {
+      if (choice.kernel->name.rfind(prefix, 0) == 0) check_choice(backend, conv, choice, 0);
+    }
+  }
+}
+
 void test_the_reference_on_a_worked_example() {
   Convolution conv;
   conv.filter.columns = {2, 2, 1};
@@ -54,6 +69,8 @@ void test_the_reference_on_a_worked_example() {
 int main(int argc, char** argv) {
   using namespace mtlconv::test;
   test_the_reference_on_a_worked_example();
+  for (const auto& device : test_devices())
+    test_every_setting_of_the_strips_and_thin_tiles(Access::backend(device));
   test_kernels_take_slices_in_place(argc > 1 ? std::atoi(argv[1]) : 40);
   for (const auto& device : test_devices())
     test_the_planner_copies_other_slices(Access::backend(device));

@@ -6,7 +6,7 @@ import vulkan as vk
 import wgpu
 
 Y = 4
-BINDING_TYPES = [*["read-only-storage"] * 4, "storage", "storage", "uniform"]
+BINDING_TYPES = [*["read-only-storage"] * 4, "storage", "uniform", "uniform"]
 
 
 @functools.cache

@@ -21,6 +21,7 @@ from support import DTYPES, ROOT, assert_right, require
 BUILD = Path(os.environ.get("MTLCONV_SLANG_BUILD", ROOT / "build" / "slang"))
 FILES = BUILD / "mtlconv" / "slang"
 PADDING_MODES = "zeros", "edge", "reflect", "symmetric", "wrap"
+SOURCES = {"device": "grouped", "workgroup": "grouped", "constant": "stem"}  # And a case for each.
 CASES = {
     "1x1": Case("conv2d", (2, 13, 11, 72), (48, 1, 1, 72), activation="relu"),
     "3x3": Case("conv2d", (2, 9, 17, 12), (32, 3, 3, 12), padding="same", residual=True),
@@ -31,6 +32,9 @@ CASES = {
     "grouped": Case("conv2d", (2, 7, 6, 24), (48, 3, 3, 8), padding="same", activation="prelu"),
     "odd channels": Case("conv2d", (2, 8, 7, 5), (31, 3, 3, 5), residual=True, activation="prelu"),
     "odd groups": Case("conv2d", (1, 8, 7, 9), (39, 2, 3, 3), padding="same"),
+    "stem": Case("conv2d", (2, 9, 8, 3), (16, 3, 3, 3), (2, 2), padding="same"),
+    "rgb": Case("conv2d", (1, 9, 20, 3), (3, 3, 3, 3), padding="same", activation="relu"),
+    "mask": Case("conv_transpose2d", (2, 7, 6, 20), (1, 2, 2, 20), (2, 2)),
     "one channel": Case("conv2d", (1, 20, 21, 1), (1, 3, 3, 1)),
     "reflected": Case(
         "conv2d", (1, 5, 6, 4), (16, 5, 5, 4), padding="same", padding_mode="reflect"
@@ -87,7 +91,7 @@ def dispatch(runner, code, trial, launch, first_group=0):
         bytes.fromhex(launch["bias"]),
         trial.residual if case.residual else b"",
         poison,
-        b"",
+        bytes.fromhex(launch["weights"]) if source_of(launch["name"]) == "constant" else b"",
         np.uint32(first_group).tobytes() + bytes.fromhex(launch["params"])[4:],
     ]
     # These bytes are NaN in both types.
@@ -104,6 +108,13 @@ def is_staged(name):
     return "workgroupBarrier" in wgsl(name)
 
 
+def source_of(name):
+    """The memory that a file takes its weights from."""
+    return (
+        "workgroup" if is_staged(name) else "constant" if "table_data" in wgsl(name) else "device"
+    )
+
+
 def compiled_glsl(name, folder):
     glslang = require(shutil.which("glslangValidator"), "glslangValidator")
     run(glslang, "-V", "-S", "comp", FILES / f"{name}.glsl", "-o", folder / "compiled.spv")
@@ -113,7 +124,7 @@ def compiled_glsl(name, folder):
 def test_the_cases_reach_every_file(names):
     trials = [Trial(replace(case, dtype=dtype)) for case in CASES.values() for dtype in DTYPES]
     assert sorted({launch["name"] for trial in trials for launch in launches(trial)}) == names
-    assert set(map(is_staged, names)) == {False, True}
+    assert set(map(source_of, names)) == set(SOURCES)
 
 
 def test_the_spirv_is_valid_for_vulkan(names):
@@ -152,10 +163,10 @@ def test_the_wgsl_agrees_with_the_reference(names, runners, case, dtype):
         assert expectation.fault(y) is None, launch["name"]
 
 
-@pytest.mark.parametrize("staged", [False, True])
-def test_the_spirv_and_the_glsl_agree_with_the_reference(names, runners, staged, tmp_path):
-    trial = Trial(CASES["grouped"])
-    launch = [launch for launch in launches(trial) if is_staged(launch["name"]) == staged][-1]
+@pytest.mark.parametrize("source", SOURCES)
+def test_the_spirv_and_the_glsl_agree_with_the_reference(names, runners, source, tmp_path):
+    trial = Trial(CASES[SOURCES[source]])
+    launch = [launch for launch in launches(trial) if source_of(launch["name"]) == source][-1]
     name = launch["name"]
     for spirv in (FILES / f"{name}.spv").read_bytes(), compiled_glsl(name, tmp_path):
         assert_right(trial, dispatch(runners.through_vulkan, spirv, trial, launch))

@@ -28,7 +28,16 @@ struct Shared {
   float4* slots;
 };
 
+#include "constant_table.h"
 #include "position.h"
+
+struct Table {
+  const float4* slots;
+};
+
+METAL_FUNC Table advance(Table table, uint slots) { return {table.slots + slots}; }
+
+METAL_FUNC float4 read_table(Table table, uint slot) { return table.slots[slot]; }
 
 // From compute capability 9.0 the driver launches a kernel while the one before it is still
 // running, which hides the launch's latency.

@@ -9,17 +9,20 @@
 #if FAMILY_depthwise_tile || FAMILY_depthwise_column || FAMILY_depthwise_picture ||         \
     FAMILY_transposed_depthwise || FAMILY_finish || FAMILY_matrix || FAMILY_matrix_patch || \
     FAMILY_matrix_stem || FAMILY_copy || FAMILY_transpose || FAMILY_matrix_product ||       \
-    FAMILY_winograd_inputs || FAMILY_winograd_outputs
+    FAMILY_winograd_inputs || FAMILY_winograd_outputs || FAMILY_dense_direct || FAMILY_dense_grouped || FAMILY_dense_thin
 constexpr bool kAwaitsInputs = true;
 #else
 constexpr bool kAwaitsInputs = false;
 #endif
 
 // Patches need the occupancy that goes with 128 registers, if Hopper's 228 KB allow it.
-#if FAMILY_matrix_patch || FAMILY_matrix_stem
+#if FAMILY_matrix_patch || FAMILY_matrix_stem || FAMILY_dense_thin
 __host__ __device__ constexpr int fewer(int a, int b) { return a < b ? a : b; }
 #define SHARED_BOUNDS(threads, slots) \
   threads, fewer(65536 / 128 / (threads), 228 * 64 / ((slots) + 64))
+// Left to itself the compiler spills there, to reach 32 registers.
+#elif FAMILY_dense_direct
+#define SHARED_BOUNDS(threads, slots) threads, 2
 // Left to itself the compiler saves registers there by waiting for one load before the next.
 #elif FAMILY_reduce || FAMILY_normalize
 #define SHARED_BOUNDS(threads, slots) threads, 65536 / 64 / (threads)
@@ -44,6 +47,16 @@ __host__ __device__ constexpr int fewer(int a, int b) { return a < b ? a : b; }
 #define WRITE_BUFFER(index, T, name) T *name,
 #define SOURCE(index, T, name) Source<T>{name},
 #define SINK(index, T, name) Sink<T>{name},
+
+// The constant bank holds a kernel's parameters, so the host repeats a table after them.
+template <typename Params>
+struct WithTable : Params {
+  float4 table[TABLE_SLOTS];
+};
+#define WITH_TABLE(Params) WithTable<Params>
+#define READ_BUFFER_TABLE(index, name) const void*,
+#define SOURCE_TABLE(index, name) Table{p.table},
+
 #define POSITION \
   Position { p.first_group + blockIdx.x, threadIdx.x, blockDim.x }
 

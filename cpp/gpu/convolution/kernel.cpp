@@ -16,6 +16,12 @@ constexpr int kSplitChoices[] = {1, 2, 3, 4, 6, 8, 12, 16, 24, 32};
 // Partial sums stay within this, which also keeps splits to layers too small to fill a GPU.
 constexpr double kMostScratchBytes = 16e6;
 
+static_assert(TABLE_SLOTS * 16 <= kLargestTable);
+
+struct PackedConvolution : Packed {
+  std::vector<std::byte> table;  // For the end of the parameters: see Limits::tables_in_params.
+};
+
 Convolution with_batch(Convolution conv, int64_t batch) {
   conv.batch = batch;
   return conv;
@@ -139,10 +145,18 @@ std::shared_ptr<const Packed> ConvolutionShader::pack(const Operation& op, const
                                                       const Choice& choice,
                                                       Encoder& encoder) const {
   const auto& conv = op.as<Convolution>();
-  const std::vector<float> taps = pack_taps(Packing(choice.packing), conv, weights[kTaps]);
-  auto packed = std::make_shared<Packed>();
-  packed->buffers = {conv.dtype == DType::float32 ? encoder.constant(taps)
-                                                  : encoder.constant(stored_as(taps, conv.dtype)),
+  const bool is_table = Packing(choice.packing) == Packing::table;
+  const std::vector<float> taps = is_table
+                                      ? pack_table(conv, weights)
+                                      : pack_taps(Packing(choice.packing), conv, weights[kTaps]);
+  auto packed = std::make_shared<PackedConvolution>();
+  if (is_table && backend->limits().tables_in_params) {
+    const auto* first = reinterpret_cast<const std::byte*>(taps.data());
+    packed->table.assign(first, first + taps.size() * sizeof(float));
+  }
+  packed->buffers = {conv.dtype == DType::float32 || is_table
+                         ? encoder.constant(taps)
+                         : encoder.constant(stored_as(taps, conv.dtype)),
                      encoder.constant(pack_bias(Packing(choice.packing), weights))};
   return packed;
 }
@@ -166,6 +180,10 @@ Program ConvolutionShader::program(const Operation& op, const Choice& choice,
     std::vector<Binding> bindings = {x, taps, bias, residual, y};
     if (needs.matrix_units) bindings.push_back(partials);
     Launch made = first_launch(conv, choice.threads, choice.splits);
+    if (const auto& table = static_cast<const PackedConvolution&>(*packed).table; !table.empty()) {
+      made.params.resize(round_up<std::size_t>(made.params.size(), 16));
+      made.params.insert(made.params.end(), table.begin(), table.end());
+    }
     program.add({pipeline(conv), std::move(bindings), std::move(made.params), uint(made.groups),
                  uint(choice.threads), choice.seconds * double(conv.batch) / double(whole.batch)});
 

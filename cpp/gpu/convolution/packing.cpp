@@ -34,9 +34,14 @@ std::vector<TapPlace> tap_places(Packing packing, const Window& window, int crop
   return places;
 }
 
+Packing table_order(const Filter& filter) {
+  return filter.transposed ? Packing::merged_phases : Packing::matrices;
+}
+
 void pack_matrices(Packing packing, const Convolution& conv, const float* taps, float* packed) {
   const Filter& filter = conv.filter;
   const PackedShape shape = packed_shape(packing, filter);
+  if (packing == Packing::table) packing = table_order(filter);
   const auto rows = tap_places(packing, filter.rows, conv.pad_top);
   const auto columns = tap_places(packing, filter.columns, conv.pad_left);
   const int64_t inputs = filter.group_inputs(), outputs = filter.group_outputs();
@@ -179,6 +184,15 @@ PackedShape packed_shape(Packing packing, const Filter& filter) {
       return matrices(int64_t{filter.groups} * down.count * across.count, taps_in_phase,
                       int64_t{down.width} * across.width * filter.group_outputs());
     }
+    case Packing::table: {
+      const PackedShape padded = packed_shape(table_order(filter), filter);
+      const int64_t columns = int64_t{filter.group_outputs()} *
+                              phase_runs(table_order(filter), filter.rows).width *
+                              phase_runs(table_order(filter), filter.columns).width;
+      const int64_t taps = filter.transposed ? taps_in_phase : filter.taps();
+      return {padded.count, (taps - 1) * inputs + padded_inputs(filter),
+              round_up<int64_t>(columns, columns > 4 ? 16 : 4)};
+    }
     case Packing::thin:
       break;
   }
@@ -198,6 +212,16 @@ std::vector<float> pack_taps(Packing packing, const Convolution& conv,
     pack_depthwise(packing, conv.filter, taps.data(), packed.data());
   }
   return packed;
+}
+
+std::vector<float> pack_table(const Convolution& conv, const Constants& weights) {
+  std::vector<float> table(packed_shape(Packing::table, conv.filter).pitch);
+  for (std::size_t i = 0; i < table.size(); ++i)
+    table[i] = weights[kBias][i % weights[kBias].size()];
+  const std::vector<float> taps = pack_taps(Packing::table, conv, weights[kTaps]);
+  table.insert(table.end(), taps.begin(), taps.end());
+  table.resize(4 * TABLE_SLOTS);
+  return table;
 }
 
 std::vector<float> pack_bias(Packing packing, const Constants& weights) {

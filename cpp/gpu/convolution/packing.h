@@ -7,6 +7,7 @@
 
 namespace mtlconv::gpu {
 
+#include "shaders/constant_table.h"
 #include "shaders/convolution/params.h"
 
 enum class Packing {
@@ -17,6 +18,7 @@ enum class Packing {
   matrices,        // [group][tap][input][output]
   phases,          // [group][phase][tap of the phase][input][output]
   merged_phases,   // [group][run][tap of the run][input][phase][output]
+  table,           // Matrices, or merged phases, with the least padding.
   thin,            // [cell of the window][slice][phase][output][4 inputs]
   // The three kinds of matrices, each as [chunk of inputs][tap][8 outputs][8 inputs][output].
   matrices_in_units,
@@ -45,6 +47,8 @@ PackedShape packed_shape(Packing packing, const Filter& filter);
 
 std::vector<float> pack_taps(Packing packing, const Convolution& conv,
                              const std::vector<float>& taps);
+// A whole constant table, for a layer that is a single matrix: a row of bias, and then its rows.
+std::vector<float> pack_table(const Convolution& conv, const Constants& weights);
 // The floats that a layer's bias, and then its slopes, take up in their buffer.
 constexpr int64_t channel_pitch(int64_t channels) { return round_up<int64_t>(channels, 4); }
 // The bias, then any slopes, each padded to channel_pitch().

@@ -118,6 +118,31 @@ Paths Lowered::paths(int block_rows, int block_columns, const Paths& more) const
   return all;
 }
 
+ColumnList list_columns(const Lowered& lowered) {
+  const Gemm& g = lowered.gemm;
+  const uint across = g.columns.phase_count.value, outputs = g.conv.group_outputs.value;
+  ColumnList list = {};
+  if (lowered.parts > g.rows.phase_count.value * across || lowered.parts * g.N > LISTED_COLUMNS)
+    return list;
+  const auto cuts = [&](const GemmAxis& axis, int size, int run, int in_run, uint before) {
+    const int phase = run * axis.spacing + in_run;
+    return (axis.first + phase < 0 ? before : 0) |
+           (g.scatters && axis.last + phase >= size ? 2 * before : 0) |
+           (phase >= (run == 0 ? axis.spacing : int(axis.step.value)) ? CUT_SURPLUS : 0);
+  };
+  for (; list.count < lowered.parts * g.N; ++list.count) {
+    const uint part = list.count / g.N, phase = list.count % g.N / outputs,
+               channel = list.count % outputs;
+    const uint row = phase / g.columns.width.value, column = phase % g.columns.width.value;
+    list.spots[list.count] = {
+        (row * g.conv.columns.outputs + column) * g.conv.y_pitch + channel,
+        CUT_ALWAYS | cuts(g.rows, g.conv.rows.outputs, part / across, row, CUT_TOP) |
+            cuts(g.columns, g.conv.columns.outputs, part % across, column, CUT_LEFT),
+        channel};
+  }
+  return list;
+}
+
 MatrixGrid matrix_grid(const Convolution& conv, const Lowered& lowered, int block_columns,
                        int splits) {
   return {divisor(ceil_div<int64_t>(lowered.gemm.N, block_columns)),

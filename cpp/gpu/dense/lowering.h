@@ -32,6 +32,9 @@ struct Lowered {
 // The weights are packed as lowering_of() says, or `units` of that.
 Lowered lower(const Convolution& conv, bool units = false);
 
+// As column_spot() would work them out, for a layer of one group.
+ColumnList list_columns(const Lowered& lowered);
+
 MatrixGrid matrix_grid(const Convolution& conv, const Lowered& lowered, int block_columns,
                        int splits);
 

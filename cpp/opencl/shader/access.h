@@ -56,6 +56,11 @@ struct Shared {
   __local float4* slots;
 };
 
+struct Table {
+  __constant float4* slots;
+};
+
+#include "constant_table.h"
 #include "position.h"
 
 METAL_FUNC void await_inputs() {}
@@ -166,3 +171,7 @@ METAL_FUNC void write4(Sink<half> sink, uint offset, float4 value) {
 METAL_FUNC float4 read_slot(Shared shared, uint slot) { return shared.slots[slot]; }
 
 METAL_FUNC void write_slot(Shared shared, uint slot, float4 value) { shared.slots[slot] = value; }
+
+METAL_FUNC Table advance(Table table, uint slots) { return {table.slots + slots}; }
+
+METAL_FUNC float4 read_table(Table table, uint slot) { return table.slots[slot]; }

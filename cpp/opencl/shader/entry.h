@@ -20,6 +20,9 @@ METAL_FUNC __global T* offset_by(__global T* buffer, ulong bytes) {
 #define WRITE_BUFFER(index, T, name) __global T *name,
 #define SOURCE(index, T, name) Source<T>{offset_by(name, offsets.bytes[index])},
 #define SINK(index, T, name) Sink<T>{offset_by(name, offsets.bytes[index])},
+#define WITH_TABLE(Params) Params
+#define READ_BUFFER_TABLE(index, name) __constant float4 *name,
+#define SOURCE_TABLE(index, name) Table{name + offsets.bytes[index] / 16},
 #define POSITION \
   Position { p.first_group + uint(get_group_id(0)), uint(get_local_id(0)), uint(get_local_size(0)) }
 

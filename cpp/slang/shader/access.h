@@ -4,10 +4,13 @@
 
 #include <metal_stdlib>
 
+#include "constant_table.h"
+
 using namespace metal;
 
 #define CONSTANT(Type) Type
 #define PREDICATES_LOADS true
+#define SAVES_CODE false
 #define IF_RARE(flag) if ((flag) != 0)
 #define UNROLL [ForceUnroll]
 #define ROLLED [loop]
@@ -26,6 +29,10 @@ struct Sink {
 
 struct Shared {};
 
+struct Table {
+  uint first;
+};
+
 // WGSL allows a barrier only under conditions that it can prove equal for the whole workgroup, and
 // it judges a struct as a whole. So the thread's index is kept outside the Position.
 static uint own_tid;
@@ -37,6 +44,8 @@ struct Position {
   property uint tid { get { return own_tid; } }
 };
 // clang-format on
+
+METAL_FUNC void await_inputs() {}
 
 template <typename T>
 METAL_FUNC Source<T> advance(Source<T> source, uint offset) {
@@ -85,3 +94,12 @@ METAL_FUNC void write4(Sink<T> sink, uint offset, float4 value) {
 METAL_FUNC float4 read_slot(Shared shared, uint slot) { return slots[slot]; }
 
 METAL_FUNC void write_slot(Shared shared, uint slot, float4 value) { slots[slot] = value; }
+
+METAL_FUNC Table advance(Table table, uint slots) {
+  table.first += slots;
+  return table;
+}
+
+METAL_FUNC float4 read_table(Table table, uint slot) {
+  return table_data.slots[table.first + slot];
+}

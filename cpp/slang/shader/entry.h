@@ -15,6 +15,9 @@
 #define SOURCE(index, T, name) const Source<T> name = {name##_data, 0};
 #define SINK(index, T, name) const Sink<T> name = {name##_data};
 #define HANDLE(index, T, name) name,
+#define WITH_TABLE(Params) Params
+#define SOURCE_TABLE(index, name) const Table name = {0};
+#define HANDLE_TABLE(index, name) name,
 
 #define SHARED_KERNEL(name, BUFFERS, In, Out, Params, THREADS, SLOTS, ...) \
   static const int name##_slots = SLOTS;                                   \
@@ -30,6 +33,8 @@ groupshared float4 slots[SLOTS_OF(ENTRY)];
 
 // clang-format off
 CONV_BUFFERS(READ_BUFFER, WRITE_BUFFER, STORAGE, STORAGE)
+struct TableSlots { float4 slots[TABLE_SLOTS]; };
+[[vk::binding(5)]] ConstantBuffer<TableSlots> table_data;
 // As plain words, since a uniform block of DirectParams would pad the host's layout.
 struct Words { uint4 fours[(sizeof(DirectParams) + 15) / 16]; };
 [[vk::binding(6)]] ConstantBuffer<Words> params;

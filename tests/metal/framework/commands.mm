@@ -46,6 +46,11 @@ void check_arguments(const standin::Kernel& kernel, const Arguments& arguments) 
       fault = " is shorter than its type";
     } else if (found->second.offset % parameter.alignment != 0) {
       fault = " has an offset that is not aligned to its type";
+    } else if (parameter.is_constant && found->second.offset % 256 != 0) {
+      // Apple's GPUs ask for 4 bytes, and other Macs' for 32 or 256.
+      fault = " is constant, so its offset must be a multiple of 256";
+    } else if (parameter.is_constant && parameter.size > 65536) {
+      fault = " is constant, so its type may have at most 64 KB";
     } else if (!found->second.buffer && parameter.writable) {
       fault = " is written, so setBytes cannot supply it";
     } else if (!found->second.buffer && found->second.size() != parameter.size) {

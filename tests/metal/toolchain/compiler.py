@@ -77,7 +77,9 @@ def bind(name, parameters):
             if index in buffers or index > 30:
                 raise CompileError(f"{name}: buffer index {index} is taken or out of range")
             writable = "false" if re.search(r"\b(const|constant)\b", kind) else "true"
-            buffers[index] = f"{{{index}, sizeof({pointee}), alignof({pointee}), {writable}}}"
+            is_constant = "true" if re.search(r"\bconstant\b", kind) else "false"
+            layout = f"{index}, sizeof({pointee}), alignof({pointee}), {writable}, {is_constant}"
+            buffers[index] = f"{{{layout}}}"
             arguments.append(f"{'*' if kind[-1] == '&' else ''}({pointee}*)t->buffers[{index}]")
         elif attribute in POSITIONS and kind == "uint":
             arguments.append(f"t->{attribute}")

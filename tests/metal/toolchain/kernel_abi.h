@@ -11,7 +11,7 @@ enum : unsigned { kBufferIndices = 31, kSimdWidth = 32 };
 // A kernel parameter with a [[buffer(index)]] attribute, and the type that it points to.
 struct Parameter {
   unsigned index, size, alignment;
-  bool writable;
+  bool writable, is_constant;
 };
 
 struct KernelLayout {

@@ -10,6 +10,9 @@
 #define WRITE_BUFFER(index, T, name) device T *name,
 #define SOURCE(index, T, name) Source<T>{name, 0},
 #define SINK(index, T, name) Sink<T>{name},
+#define WITH_TABLE(Params) Params
+#define READ_BUFFER_TABLE(index, name) constant TableSlots *name,
+#define SOURCE_TABLE(index, name) Table{name, 0},
 #define POSITION Position{p->first_group + uint(get_group_id(0)), uint(get_local_id(0)), threads}
 
 // Without a fixed size Mesa plans for 1024 threads, which leaves each 52 registers. The body gets
