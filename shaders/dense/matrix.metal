@@ -23,6 +23,7 @@ METAL_FUNC void convolve(Source<T> x, Source<T> weights, Source<float> bias, Sou
                          Shared shared) {
   constexpr uint STAGE_SLOTS = MATRIX_STAGE_SLOTS(sizeof(T), BM, BN, BK);
   const Block block = block_at<BM, BN>(at.group, p.grid, p.gemm);
+  if (InputLoader::GATHERS && ends_before(block.first_column, block.part, p.gemm)) return;
   const uint all_steps = (reduction_of(block.part, p.gemm).K + BK - 1) / BK;
   const uint first_step = divide(all_steps * block.split, p.grid.splits).quotient;
   const uint steps = divide(all_steps * (block.split + 1), p.grid.splits).quotient - first_step;
