@@ -35,10 +35,24 @@ namespace mtlconv::gpu {
 MTLCONV_FAMILIES(DECLARE_FAMILY)
 
 // Earlier releases had these, so programs may force them.
-constexpr const char* kRetiredKernels[] = {
-    "matrix_128x128x32",   "matrix_128x64x32",   "matrix_64x128x32",    "matrix_patch_128x56",
-    "matrix_patch_256x16", "matrix_patch_32x32", "matrix_patch_64x128", "matrix_patch_64x144",
-    "matrix_patch_64x16",  "matrix_patch_64x48", "matrix_patch_64x64",  "matrix_patch_64x80"};
+constexpr const char* kRetiredKernels[] = {"depthwise_3x3_4x4",
+                                           "depthwise_5x5_s2_2x2",
+                                           "depthwise_column_single_5x5_2x7",
+                                           "depthwise_column_single_5x5_3x7",
+                                           "depthwise_column_single_7x7_2x7",
+                                           "depthwise_rgb_5x5",
+                                           "matrix_128x128x32",
+                                           "matrix_128x64x32",
+                                           "matrix_64x128x32",
+                                           "matrix_patch_128x56",
+                                           "matrix_patch_256x16",
+                                           "matrix_patch_32x32",
+                                           "matrix_patch_64x128",
+                                           "matrix_patch_64x144",
+                                           "matrix_patch_64x16",
+                                           "matrix_patch_64x48",
+                                           "matrix_patch_64x64",
+                                           "matrix_patch_64x80"};
 
 GpuBackend::GpuBackend(std::string device_name, std::unique_ptr<Driver> driver)
     : Queue(std::move(device_name), std::move(driver)), machine(machine_for(limits())) {

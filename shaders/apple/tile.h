@@ -78,11 +78,6 @@ METAL_FUNC Source<uint> as_words(Source<T> source) {
   return words;
 }
 
-// The offset may be negative, if what is then fetched is not.
-METAL_FUNC Source<half> advance_by_any(Source<half> source, int offset) {
-  return advance(source, uint(offset));
-}
-
 // One element on its way to threadgroup memory: many are fetched, and then written.
 template <typename T>
 struct Fetched {

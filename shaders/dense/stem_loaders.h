@@ -99,7 +99,7 @@ METAL_FUNC void load(thread RunLoader<THREADS>& a, CONSTANT(StemParams) p) {
       const uint own = done + i * step;
       const int row = corner.row + int(own);
       const bool wanted = own < p.patch_rows && inside(row, conv.rows.inputs);
-      const Source<half> run = advance_by_any(a.x, int(first + uint(row) * uint(width)));
+      const Source<half> run = displace(a.x, int(first + uint(row) * uint(width)));
       UNROLL for (uint j = 0; j < 8; ++j) values[i][j] = fetch(wanted && exists[j], run, j);
     }
     UNROLL for (uint i = 0; i < AT_ONCE; ++i) {

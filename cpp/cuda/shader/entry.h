@@ -9,7 +9,8 @@
 #if FAMILY_depthwise_tile || FAMILY_depthwise_column || FAMILY_depthwise_picture ||         \
     FAMILY_transposed_depthwise || FAMILY_finish || FAMILY_matrix || FAMILY_matrix_patch || \
     FAMILY_matrix_stem || FAMILY_copy || FAMILY_transpose || FAMILY_matrix_product ||       \
-    FAMILY_winograd_inputs || FAMILY_winograd_outputs || FAMILY_dense_direct || FAMILY_dense_grouped || FAMILY_dense_thin
+    FAMILY_winograd_inputs || FAMILY_winograd_outputs || FAMILY_dense_direct ||             \
+    FAMILY_dense_grouped || FAMILY_dense_thin
 constexpr bool kAwaitsInputs = true;
 #else
 constexpr bool kAwaitsInputs = false;

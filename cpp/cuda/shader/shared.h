@@ -88,10 +88,6 @@ METAL_FUNC Source<uint> as_words(Source<T> source) {
   return {reinterpret_cast<const uint*>(source.data)};
 }
 
-METAL_FUNC Source<half> advance_by_any(Source<half> source, int offset) {
-  return {source.data + offset};
-}
-
 // The smallest asynchronous copy is 4 bytes, so a single float16 goes through a register.
 template <typename T>
 struct Fetched {
