@@ -44,6 +44,8 @@ function(mtlconv_add_unit name)
   set_source_files_properties(${sources} PROPERTIES UNITY_GROUP ${name})
   target_sources(mtlconv PRIVATE ${sources})
 endfunction()
+# -O3 would only take longer.
+target_compile_options(mtlconv PRIVATE "$<$<CONFIG:Release>:-O2;-ftree-vectorize>")
 mtlconv_add_unit(core cpp/base/*.cpp cpp/ops/*.cpp cpp/runtime/*.cpp)
 mtlconv_add_unit(gpu cpp/gpu/*.cpp)
 mtlconv_add_unit(gpu_kernels cpp/gpu/*/*.cpp)

@@ -22,9 +22,14 @@ set(rows "")
 foreach(path IN LISTS FILES)
   get_filename_component(name ${path} NAME_WE)
   file(READ ${path} hex HEX)
-  string(REGEX REPLACE "(..)" "\\\\x\\1" escaped "${hex}")
+  file(SIZE ${path} size)
+  # CMake's time goes by the match, so each takes eight bytes. Zeros complete the last.
+  math(EXPR rest "7 - (${size} + 7) % 8")
+  string(REPEAT 00 ${rest} zeros)
+  string(REGEX REPLACE "(..)(..)(..)(..)(..)(..)(..)(..)"
+         [[\\x\1\\x\2\\x\3\\x\4\\x\5\\x\6\\x\7\\x\8]] escaped "${hex}${zeros}")
   string(APPEND arrays "alignas(16) static const char ${name}_data[] = \"${escaped}\";\n")
-  string(APPEND rows "    {\"${name}\", ${name}_data, sizeof(${name}_data) - 1},\n")
+  string(APPEND rows "    {\"${name}\", ${name}_data, ${size}},\n")
 endforeach()
 file(WRITE ${OUTPUT} "#include \"gpu/driver.h\"\nnamespace mtlconv::gpu {\n${arrays}"
      "extern const EmbeddedFile ${TABLE}[] = {\n${rows}    {nullptr, nullptr, 0}};\n}\n")

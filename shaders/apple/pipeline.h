@@ -2,7 +2,8 @@
 // nothing and crowd out other threadgroups, so there is one, whatever STAGES says.
 //
 // A loader is any type with `load(loader, stage, k, params)`, which fills its operand for the
-// step from row k of B on. Steps come in order.
+// step from row k of B on. Steps come in order. B may be loaded before await_inputs(), so a caller
+// whose B is no constant awaits first.
 #pragma once
 
 #include "tile.h"

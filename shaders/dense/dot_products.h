@@ -37,10 +37,3 @@ template <typename Four>
 METAL_FUNC Four add_products(Four sum, Four a, Four b) {
   return fma(a, b, sum);
 }
-
-template <int COUNT>
-METAL_FUNC void read_together(thread Half4 (&values)[COUNT], Source<half> source,
-                              thread const uint (&offsets)[COUNT],
-                              thread const bool (&wanted)[COUNT]) {
-  UNROLL for (int i = 0; i < COUNT; ++i) values[i] = read_halves4_if(wanted[i], source, offsets[i]);
-}

@@ -127,6 +127,7 @@ METAL_FUNC void multiply(Source<T> a, Source<T> b, Sink<T> y, CONSTANT(MatMulPar
   const uint row = simd_group % WM * 16, column = simd_group / WM * TN;
   Tile<T, TM, TN, WM> tile;
   start<BK, BN>(tile, row, column, simd_lane);
+  await_inputs();  // B is no constant here.
   accumulate<STAGES, MATRIX_STAGE_SLOTS(sizeof(T), BM, BN, BK), A_SLOTS, BK, BN>(
       tile, a_loader, b_loader, p, shared, 0, (p.b.rows + BK - 1) / BK, true);
 

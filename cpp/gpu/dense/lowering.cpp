@@ -65,7 +65,8 @@ std::optional<Packing> lowering_of(const Convolution& conv) {
   if (!has_headroom(conv)) return {};
   const bool can_split = rows.stride <= MAX_PHASES && columns.stride <= MAX_PHASES;
   const auto has_runs = [](const Window& w) { return w.stride == 1 || w.dilation == 1; };
-  if (has_runs(rows) && has_runs(columns)) {
+  const double most_columns = 1. * filter.group_outputs() * rows.stride * columns.stride;
+  if (has_runs(rows) && has_runs(columns) && most_columns < kElementLimit) {
     // Merging reads the input once for a run's phases, and fills a tile that few outputs would not.
     // Where there are two runs on an axis, the shorter leaves columns empty.
     const bool is_even = rows.size % rows.stride == 0 && columns.size % columns.stride == 0;
