@@ -11,8 +11,11 @@ if(NOT CMAKE_SCRIPT_MODE_FILE)
       DEPENDS ${ARGN} ${CMAKE_CURRENT_FUNCTION_LIST_FILE}
       COMMENT "Embedding ${table}"
       VERBATIM)
-    target_sources(${target} PRIVATE ${output})
-    set_source_files_properties(${output} PROPERTIES COMPILE_OPTIONS -Wno-overlength-strings)
+    # In the target itself, all its other sources would wait for these files.
+    add_library(${target}_${table} OBJECT ${output})
+    target_include_directories(${target}_${table} PRIVATE ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/../cpp)
+    target_compile_options(${target}_${table} PRIVATE -Wno-overlength-strings)
+    target_sources(${target} PRIVATE $<TARGET_OBJECTS:${target}_${table}>)
   endfunction()
   return()
 endif()
@@ -31,5 +34,5 @@ foreach(path IN LISTS FILES)
   string(APPEND arrays "alignas(16) static const char ${name}_data[] = \"${escaped}\";\n")
   string(APPEND rows "    {\"${name}\", ${name}_data, ${size}},\n")
 endforeach()
-file(WRITE ${OUTPUT} "#include \"gpu/driver.h\"\nnamespace mtlconv::gpu {\n${arrays}"
+file(WRITE ${OUTPUT} "#include \"gpu/embedded_file.h\"\nnamespace mtlconv::gpu {\n${arrays}"
      "extern const EmbeddedFile ${TABLE}[] = {\n${rows}    {nullptr, nullptr, 0}};\n}\n")

@@ -6,6 +6,7 @@
 // finishes whatever is still queued. Failures are DeviceError, or OutOfMemory.
 #pragma once
 
+#include "gpu/embedded_file.h"
 #include "runtime/backend.h"
 
 namespace mtlconv::gpu {
@@ -113,13 +114,6 @@ using Drivers = std::vector<std::unique_ptr<Driver>>;
 Drivers open_metal();
 Drivers open_cuda();
 Drivers open_opencl();
-
-// A file that cmake/Embed.cmake put into the library. A zero byte follows its `size` bytes.
-struct EmbeddedFile {
-  const char* name;  // Without its folder and extension.
-  const char* data;
-  std::size_t size;
-};
 
 // The file called `name` in a table that ends with a null name, or null.
 inline const EmbeddedFile* find_embedded(const EmbeddedFile* table, const std::string& name) {

@@ -6,7 +6,7 @@ import pytest
 import mtlconv
 import numpy_ops
 from mtlconv import Tensor, ops
-from support import assert_same
+from support import EMULATED, assert_same, each_gpu
 
 IMAGE = 2, 6, 9, 8
 CHANNELS = np.linspace(-1, 1, 8)
@@ -291,3 +291,13 @@ def test_devices_do_not_mix(device, x):
         pytest.skip("needs a GPU")
     with pytest.raises(ValueError, match="device"):
         mtlconv.to_device(x, device=device) + mtlconv.to_device(x, device="cpu")
+
+
+@each_gpu
+def test_a_product_waits_for_the_work_that_makes_its_second_operand(gpu):
+    depth = 64 if gpu in EMULATED else 32768  # Long work that leaves most of a GPU free.
+    a = mtlconv.to_device(np.eye(32, dtype=np.float32), device=gpu)
+    left = mtlconv.to_device(np.ones((32, depth), np.float32), device=gpu)
+    for value in range(1, 5):
+        right = mtlconv.to_device(np.full((depth, 32), value, np.float32), device=gpu)
+        assert (ops.matmul(a, ops.matmul(left, right)).numpy() == value * depth).all()

@@ -95,3 +95,8 @@ def test_the_largest_stride(device, op, stride):
     case = SparseCase(op, (2, *size, 8), (8, 3, 3, 1 if op == "depthwise" else 8), stride)
     assert_every_kernel(case, device)
     assert_every_kernel(replace(case, padding=((1, 1), (1, 1)), dtype="float16"), device)
+
+
+def test_more_merged_phases_than_a_product_has_columns(device):
+    case = SparseCase("conv_transpose2d", (1, 1, 1, 4), (256, 1, 1, 4), (4097, 4097))
+    assert_every_kernel(case, device)
