@@ -64,7 +64,10 @@ std::optional<Packing> lowering_of(const Convolution& conv) {
   const Window &rows = filter.rows, &columns = filter.columns;
   if (!has_headroom(conv)) return {};
   const bool can_split = rows.stride <= MAX_PHASES && columns.stride <= MAX_PHASES;
-  const auto has_runs = [](const Window& w) { return w.stride == 1 || w.dilation == 1; };
+  // Past the kernel's size a stride adds only columns of zeros, without bound.
+  const auto has_runs = [](const Window& w) {
+    return w.stride == 1 || (w.dilation == 1 && w.stride <= std::max(w.size, MAX_PHASES));
+  };
   const double most_columns = 1. * filter.group_outputs() * rows.stride * columns.stride;
   if (has_runs(rows) && has_runs(columns) && most_columns < kElementLimit) {
     // Merging reads the input once for a run's phases, and fills a tile that few outputs would not.
