@@ -86,7 +86,7 @@ def conv2d(
     layout: "NHWC", or "NCHW" for channels first in x, residual and the result.
     weights_layout: "litert" (as above; the default with NHWC), "torch" (the default with NCHW),
         "keras" or "mlx".
-    dtype: float32 or float16, for storage and the result; sums are float32. None follows x.
+    dtype: float32 or float16, for storage and the result. None follows x.
     device: one of `devices()`. None takes a Tensor's, else MTLCONV_DEVICE, else the first.
     precision: "strict" keeps to plain sums of products, so that integers and signs stay exact.
         "default" allows any float32 algorithm, and "fast" also float16 sums for float16 data.

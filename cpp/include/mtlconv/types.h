@@ -16,7 +16,7 @@
 
 namespace mtlconv {
 
-/// How data and weights are stored. Bias, products and sums are always float32.
+/// How data and weights are stored. Bias, products and sums are float32, but see Precision.
 enum class DType { float32, float16 };
 
 namespace detail {
