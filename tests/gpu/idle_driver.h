@@ -11,7 +11,7 @@ class IdleDriver : public gpu::Driver {
     gpu::Limits limits;
     limits.has_matrix_units = true;
     limits.max_threads = 1024;
-    limits.threadgroup_bytes = 32768;
+    limits.threadgroup_bytes = 65536;
     limits.max_buffer_bytes = limits.total_bytes = 1 << 30;
     return limits;
   }
