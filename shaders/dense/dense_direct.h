@@ -1,4 +1,4 @@
-// The parameters and variants of dense_direct.metal and dense_fast.metal.
+// The parameters and variants of dense_direct.metal.
 #pragma once
 
 #include "dense/gemm_params.h"
@@ -37,12 +37,6 @@ struct DirectParams {
 #define DIRECT_RGB_VARIANTS(X)            \
   X(direct_constant_rgb_1x1, all, 1, 1)   \
   X(direct_constant_rgb_1x4, all, 1, 4)
-
-// Pixels, slices, aligned input channels.
-#define DENSE_FAST_VARIANTS(X)             \
-  X(direct_fast_any_2x2, all, 2, 2, false) \
-  X(direct_fast_2x2, apple, 2, 2, true)    \
-  X(direct_fast_4x2, nvidia, 4, 2, true)
 
 #define CONSTANT_CONV_BUFFERS(READ, WRITE, In, Out) \
   READ(0, In, x)                                    \

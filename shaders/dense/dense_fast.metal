@@ -1,5 +1,6 @@
 // The kernel of dense_direct.metal for precision="fast": products are added up in float16, in
 // short runs, and the runs in float32.
+#include "dense/dense_fast.h"
 #include "dense/direct_inputs.h"
 #include "halves.h"
 

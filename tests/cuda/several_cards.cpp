@@ -124,6 +124,8 @@ cudaError_t cudaGraphDestroy(cudaGraph_t) { return in_context(); }
 cudaError_t cudaLibraryLoadData(cudaLibrary_t* library, const void*, cudaJitOption*, void**, unsigned,
                                 cudaLibraryOption*, void**, unsigned) { return make(library); }
 cudaError_t cudaLibraryGetKernel(cudaKernel_t* kernel, cudaLibrary_t, const char*) { return make(kernel); }
+cudaError_t cudaLibraryGetGlobal(void**, size_t* bytes, cudaLibrary_t, const char*) { return *bytes = 1, in_context(); }
+cudaError_t cudaKernelSetAttributeForDevice(cudaKernel_t, cudaFuncAttribute, int, int) { return in_context(); }
 cudaError_t cudaLibraryUnload(cudaLibrary_t) { return in_context(); }
 // clang-format on
 

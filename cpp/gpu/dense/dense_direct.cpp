@@ -5,6 +5,7 @@
 namespace mtlconv::gpu {
 
 #include "shaders/dense/dense_direct.h"
+#include "shaders/dense/dense_fast.h"
 
 namespace {
 
