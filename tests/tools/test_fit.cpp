@@ -8,8 +8,8 @@ int main() {
   using namespace mtlconv::gpu;
   auto backend = idle_gpu();
   const Machine published = backend.machine;
-  backend.machine.instructions *= 4;
-  backend.machine.launch_seconds *= 5;
+  backend.machine.instructions *= 3;
+  backend.machine.launch_seconds *= 7;
   std::vector<Measured> all;
   for (unsigned seed = 0; all.size() < 12; ++seed) {
     Random random(seed);
