@@ -44,7 +44,8 @@ def test_the_device_lists_every_kernel_that_layers_offer(device):
 
 @every_kernel
 def test_kernel_agrees_with_the_reference(device, kernel):
-    for cases in cases_for(device, kernel):
+    # The least effort takes only the last type, since each is a compilation of its own.
+    for cases in cases_for(device, kernel)[-scaled(20) :]:
         for case in telling(cases):
             trial = Trial(case)
             assert_right(trial, trial.run(device, kernel))
