@@ -48,6 +48,7 @@ class CpuBackend final : public Backend {
  public:
   CpuBackend() : Backend("cpu", true), isas_(usable_isas()) {
     add_convolution(kernels, isas_);
+    add_block(kernels, isas_);
     add_elementwise(kernels, isas_);
     add_reduce(kernels, isas_);
     add_normalize(kernels, isas_);

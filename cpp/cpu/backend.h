@@ -22,6 +22,7 @@ Program program_of(const Choice& choice, std::vector<Binding> bindings,
 // Each adds an op's kernels. The instruction sets are those of this processor, widest first.
 using Kernels = decltype(Backend::kernels);
 void add_convolution(Kernels& kernels, const std::vector<const Isa*>& isas);
+void add_block(Kernels& kernels, const std::vector<const Isa*>& isas);  // After add_convolution.
 void add_elementwise(Kernels& kernels, const std::vector<const Isa*>& isas);
 void add_reduce(Kernels& kernels, const std::vector<const Isa*>& isas);
 void add_normalize(Kernels& kernels, const std::vector<const Isa*>& isas);

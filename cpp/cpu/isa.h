@@ -22,6 +22,7 @@ struct Epilogue {
   const void* residual = nullptr;
   bool half = false;
   bool only_clamps = true;  // No residual, slopes or smooth activation.
+  bool is_light = true;     // That, or float32 with at most hard-swish, which fits in a tile.
   bool clamps = false;
   bool has_slopes = false;
   float low = -__builtin_inff(), high = __builtin_inff();

@@ -27,6 +27,7 @@ void parallel_for(Index count, int threads, const Task& task) {
 struct Range {
   Index begin, end;
   Index size() const { return end - begin; }
+  Range operator+(Index shift) const { return {begin + shift, end + shift}; }
 };
 
 // A range of things cut into nearly equal parts.

@@ -119,6 +119,7 @@ void Graph::prune() {
     if (needed[id] || id < input_count) place(id);
   }
   for (Output& output : outputs) output.node = places[output.node];
+  for (Node& node : kept) node.home = node.home < 0 ? -1 : places[node.home];
   nodes = std::move(kept);
 }
 

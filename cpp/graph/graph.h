@@ -19,6 +19,14 @@ struct Node {
   SharedConstants constants = {};
   std::string name = {};
 
+  // The rest is only in a graph for one device. There a node may also have inputs but no op: their
+  // ops have already put its value in its place.
+  std::vector<SharedConstants> layer_constants = {};  // A Block's, which would be large to join.
+  // The node whose memory holds this value, from `offset` elements on, if that is not its own. The
+  // ops that write and read it have any slice.
+  int home = -1;
+  std::int64_t offset = 0;
+
   Node(const Operation& operation, std::vector<int> sources, std::string label,
        SharedConstants values = {});
   explicit Node(Operand value, SharedConstants elements = {});

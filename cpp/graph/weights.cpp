@@ -4,7 +4,7 @@
 
 #include "base/elements.h"
 #include "base/range.h"
-#include "ops/convolution.h"
+#include "ops/block.h"
 #include "runtime/planner.h"
 
 namespace mtlconv::detail {
@@ -83,18 +83,24 @@ std::shared_ptr<const Packed> Weights::once(
 std::shared_ptr<const Packed> Weights::packed(Backend& backend, Encoder& encoder, const Node& node,
                                               const Operation& op, const Choice& choice) {
   const auto pack = [&] {
-    static const Constants& none = *new Constants;
-    return choice.kernel->pack(*as_seen(op, choice), node.constants ? *node.constants : none,
+    Constants joined;
+    for (const auto& each : node.layer_constants)
+      joined.insert(joined.end(), each->begin(), each->end());
+    return choice.kernel->pack(*as_seen(op, choice), node.constants ? *node.constants : joined,
                                choice, encoder);
   };
-  if (!node.constants) return pack();
-  std::vector<std::int64_t> kind;
-  if (const auto* conv = node.as<Convolution>()) {
+  if (!node.constants && node.layer_constants.empty()) return pack();
+  std::vector<std::int64_t> kind = {choice.packing};
+  const auto describe = [&](const Filter& filter) {
     Convolution sizeless;
-    sizeless.filter = conv->filter, sizeless.dtype = conv->dtype;
-    kind = sizeless.signature();
+    sizeless.filter = filter, sizeless.dtype = op.dtype;
+    for (const std::int64_t number : sizeless.signature()) kind.push_back(number);
+  };
+  if (const auto* conv = node.as<Convolution>()) describe(conv->filter);
+  for (std::size_t i = 0; i < node.layer_constants.size(); ++i) {
+    describe(node.as<Block>()->layers[i].filter);
+    kind.push_back(reinterpret_cast<std::intptr_t>(node.layer_constants[i].get()));
   }
-  kind.push_back(choice.packing);
   return once({&backend, node.constants.get(), kind}, pack);
 }
 

@@ -2,9 +2,7 @@
 
 #include <cmath>
 
-#include <cmath>
 #include "base/range.h"
-
 #include "ops/window.h"
 
 namespace mtlconv::detail {
@@ -27,6 +25,15 @@ bool Copy::is_whole(const Axis& axis) const {
 bool Copy::pads(const Axis& axis) const {
   const std::int64_t last = axis.start + (axis.size - 1) * axis.step;
   return std::min(axis.start, last) < 0 || std::max(axis.start, last) >= from[axis.source];
+}
+
+std::optional<Slice> Copy::channel_window() const {
+  for (std::size_t i = 0; i + 1 < axes.size(); ++i) {
+    if (axes[i].source != int(i) || !is_whole(axes[i])) return {};
+  }
+  const Axis& last = axes.back();
+  if (from_dtype != dtype || (last.step != 1 && last.size > 1)) return {};
+  return Slice{last.start, from.back() - last.start - last.size};
 }
 
 bool Copy::tiles(const Axis& axis) const {

@@ -1,6 +1,8 @@
 // A strided read with a fill: transposition, slicing, padding, tiling, broadcasting and casts.
 #pragma once
 
+#include <optional>
+
 #include "ops/op.h"
 
 namespace mtlconv::detail {
@@ -35,6 +37,9 @@ struct Copy final : Operation {
     const auto whole = [&](const Axis& axis) { return is_whole(axis); };
     return from_dtype == dtype && std::all_of(axes.begin(), axes.end(), whole);
   }
+  // If it changes nothing but the ends of the last axis: the channels that it leaves out at each,
+  // which are negative where it pads.
+  std::optional<Slice> channel_window() const;
   // Whether it is its whole source several times over.
   bool tiles(const Axis& axis) const;
 

@@ -93,6 +93,8 @@ std::vector<Launch> Model::profile(const Shapes& shapes,
     double bytes = node.op ? node.op->bytes() : 2. * node.bytes();
     if (node.as<Convolution>())
       bytes += (*node.constants)[kTaps].size() * size_of(node.result.dtype);
+    for (const auto& each : node.layer_constants)
+      bytes += (*each)[kTaps].size() * size_of(node.result.dtype);
     if (const auto* copy = node.as<Copy>())
       bytes = std::min(bytes,
                        1. * node.elements() * (size_of(copy->dtype) + size_of(copy->from_dtype)));

@@ -1,7 +1,5 @@
 #include "api/models/state.h"
 
-#include <cstdlib>
-
 #include "api/ops/site.h"
 #include "gpu/queue.h"
 #include "graph/passes/passes.h"
@@ -99,8 +97,7 @@ Graph ModelState::trace(const Shapes& shapes) const {
                                 : trace->literal(on_host(result).view(), dtype);
   }
   Graph graph = trace->finish(int(inputs.size()), results);
-  const char* skipped = std::getenv("MTLCONV_SKIP_PASSES");
-  optimize(graph, skipped ? skipped : "");
+  optimize(graph);
   graph.validate();
   return graph;
 }
@@ -201,7 +198,7 @@ std::shared_ptr<const Compiled> ModelState::compile(Encoder& encoder, const Devi
   const Tunings tunings = on(device).tunings;
   lock.unlock();
   const auto made = std::make_shared<const Compiled>(
-      detail::compile(Access::backend(device), encoder, own, weights_, tunings));
+      detail::compile(Access::backend(device), encoder, *own, weights_, tunings));
   remember({shapes, own, &Access::backend(device), made});
   return made;
 }
@@ -222,9 +219,8 @@ std::shared_ptr<const Compiled> ModelState::compiled(Encoder& encoder, const Dev
 
 std::shared_ptr<const Compiled> ModelState::tune(const Device& device, const Shapes& shapes) {
   Backend& backend = Access::backend(device);
-  const SharedGraph own =
-      compiled(backend, device, shapes)->graph;  // Says why, if there is nothing to time.
-  const Tunings found = detail::tune(backend, *own, *cpu::backend());
+  compiled(backend, device, shapes);  // Says why, if there is nothing to time.
+  const Tunings found = detail::tune(backend, *graph(shapes), *cpu::backend());
   {
     const std::lock_guard lock(mutex_);
     for (const auto& [key, choice] : found) on(device).tunings[key] = choice;

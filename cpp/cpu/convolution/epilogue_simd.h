@@ -1,5 +1,5 @@
-// What every kernel does with its sums, which already hold the bias. A kernel that only has to
-// clamp does that in its registers; all else goes through the rolled loops behind finish().
+// What every kernel does with its sums, which already hold the bias. A tile does a light
+// epilogue in its registers; all else goes through the rolled loops behind finish().
 #pragma once
 
 #include "cpu/simd/functions.h"
@@ -12,6 +12,19 @@ MTLCONV_INLINE void clamp_all(Floats (&sums)[kCount], const Epilogue& epilogue) 
   if (!epilogue.clamps) return;
   MTLCONV_UNROLL
   for (int i = 0; i < kCount; ++i) sums[i] = clamp(sums[i], epilogue.low, epilogue.high);
+}
+
+// The activation of a light epilogue. slopes(i) gives those of sum i.
+template <int kCount, typename Slopes>
+MTLCONV_INLINE void activate_all(Floats (&sums)[kCount], const Epilogue& epilogue, Slopes slopes) {
+  if (epilogue.has_slopes) {
+    MTLCONV_UNROLL
+    for (int i = 0; i < kCount; ++i) sums[i] = sums[i] < 0 ? sums[i] * load(slopes(i)) : sums[i];
+  }
+  clamp_all(sums, epilogue);
+  if (epilogue.smooth == Smooth::none) return;
+  MTLCONV_UNROLL
+  for (int i = 0; i < kCount; ++i) sums[i] = apply<Smooth::hardswish>(sums[i]);
 }
 
 template <typename T, Smooth kSmooth, bool kWhole>

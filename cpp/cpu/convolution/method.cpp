@@ -24,8 +24,7 @@ void add_convolution(Kernels& kernels, const std::vector<const Isa*>& isas) {
 void Method::offer(const Operation& op, Choices& choices) const {
   const auto& conv = op.as<Convolution>();
   if (!conv.residual_has_y_pitch() || !supports(conv)) return;
-  choices.push_back(
-      {this, threaded_seconds(cycles(conv) * kSecondsPerCycle), number_ + count_ * layout(conv)});
+  choices.push_back({this, threaded_seconds(cycles(conv) * kSecondsPerCycle), packing(conv)});
 }
 
 Program Method::program(const Operation& op, const Choice& choice,
@@ -39,10 +38,13 @@ Program Method::program(const Operation& op, const Choice& choice,
 
 Epilogue make_epilogue(const Convolution& conv, const void* residual, void* y) {
   const Filter& filter = conv.filter;
+  const bool half = conv.dtype == DType::float16, plain = filter.smooth == Smooth::none;
+  const bool only_clamps = !residual && !filter.has_slopes && plain;
   return {y,
           residual,
-          conv.dtype == DType::float16,
-          !residual && !filter.has_slopes && filter.smooth == Smooth::none,
+          half,
+          only_clamps,
+          only_clamps || (!half && (plain || filter.smooth == Smooth::hardswish)),
           filter.low > -INFINITY || filter.high < INFINITY,
           filter.has_slopes,
           filter.low,

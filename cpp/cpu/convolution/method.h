@@ -26,15 +26,33 @@ class Executable {
   virtual void run(const void* x, const void* residual, void* y) const = 0;
 };
 
+// One that can also make just some rows of each image, to the same bits. It then touches only those
+// rows of `y` and `residual`, and of `x` those under their windows and up to a vector more.
+class Banded : public Executable {
+ public:
+  explicit Banded(const Convolution& conv) : height_(conv.out_height) {}
+  void run(const void* x, const void* residual, void* y) const final {
+    run_rows(x, residual, y, {0, height_});
+  }
+  virtual void run_rows(const void* x, const void* residual, void* y, Range rows) const = 0;
+
+ private:
+  const Index height_;
+};
+
 class Method : public Kernel {
  public:
   explicit Method(const char* kernel_name) : Kernel(typeid(Convolution), kernel_name) {}
 
   virtual bool supports(const Convolution& conv) const = 0;
+  // Whether prepare() gives a Banded.
+  virtual bool is_banded() const { return false; }
   // On one thread.
   virtual double cycles(const Convolution& conv) const = 0;
   // Convolutions of one filter share packed weights if this is the same for them.
   virtual int layout(const Convolution&) const { return 0; }
+  // The same among all the methods.
+  int packing(const Convolution& conv) const { return number_ + count_ * layout(conv); }
   virtual std::shared_ptr<const Packed> repack(const Convolution& conv,
                                                const Constants& weights) const = 0;
   virtual std::shared_ptr<const Executable> prepare(
@@ -64,8 +82,9 @@ std::unique_ptr<Method> gemm_method(const Isa& isa, const GemmKernels& kernels);
 
 Epilogue make_epilogue(const Convolution& conv, const void* residual, void* y);
 
-// Anything but a clamp is quicker in a second pass, over long runs of a task's outputs while they
-// are in the cache, than on each tile. This is that pass, for rows of pixels `pitch` apart.
+// What a tile does not do in its registers is quicker in a second pass, over long runs of a task's
+// outputs while they are in the cache, than on each tile. This is that pass, for rows of pixels
+// `pitch` apart.
 class SecondPass {
  public:
   SecondPass(const Isa& isa, const Epilogue& epilogue, Index pixels, Index pitch, Index channels);

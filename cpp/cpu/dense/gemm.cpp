@@ -9,6 +9,8 @@
 namespace mtlconv::cpu {
 
 constexpr Index kGatherFloats = 32 << 10, kWidenedFloats = 512 << 10;
+// More than these are likely to have left the cache while a model's other layers ran.
+constexpr Index kCachedWeights = 16 << 10;
 // With fewer inputs, it costs more to load and store the sums at each tap than it saves.
 constexpr Index kPooledInputs = 24, kMaxPooledLinks = 64 << 10;
 
@@ -62,7 +64,8 @@ struct Gemm::Tasks {
 
 Gemm::Gemm(const Convolution& conv, int cell, const Isa& isa, double cycles,
            std::shared_ptr<const GemmWeights> weights)
-    : conv_(in_cells(conv, cell)),
+    : Banded(conv),
+      conv_(in_cells(conv, cell)),
       channels_(conv.filter.out_channels),
       pitch_(conv.y_pitch()),
       row_outputs_(conv.out_width * pitch_),
@@ -74,18 +77,19 @@ Gemm::Gemm(const Convolution& conv, int cell, const Isa& isa, double cycles,
       weights_(std::move(weights)),
       panels_(weights_->panels) {}
 
-void Gemm::run(const void* x, const void* residual, void* y) const {
+void Gemm::run_rows(const void* x, const void* residual, void* y, Range band) const {
   const Epilogue epilogue = make_epilogue(conv_, residual, y);
   const int threads = useful_threads(cycles_ * kSecondsPerCycle);
-  const Tasks tasks = cut(threads);
+  const Tasks tasks = cut(band.size(), threads);
+  const bool in_registers = epilogue.is_light && panels_.fold == 1 && panels_.outputs >= isa_.lanes;
   parallel_for(tasks.count(), threads, [&](Index task) {
     const Range panels = tasks.panels.next(task), columns = tasks.columns.next(task);
-    const Range rows = tasks.rows.next(task), images = tasks.images.next(task);
+    const Range rows = tasks.rows.next(task) + band.begin, images = tasks.images.next(task);
     const Index cell = conv_.y_pitch();
     const Index begin = std::max<Index>(0, columns.begin * cell - overhang_);
     const Index end = std::min(row_outputs_, columns.end * cell - overhang_);
     const SecondPass pass(isa_, epilogue, (end - begin) / pitch_, pitch_, channels_);
-    const bool defers = pass.possible() && tasks.panels.parts == 1;
+    const bool defers = !in_registers && pass.possible() && tasks.panels.parts == 1;
     compute(x, {images, rows, columns, panels}, defers ? Epilogue{y} : epilogue);
     for (Index image = images.begin; defers && image < images.end; ++image) {
       for (Index row = rows.begin; row < rows.end; ++row) {
@@ -112,20 +116,20 @@ void Gemm::compute(const void* x, const Region& region, const Epilogue& epilogue
 }
 
 // The result does not depend on the cut, as each output is one chain of sums in a fixed order.
-Gemm::Tasks Gemm::cut(int threads) const {
+Gemm::Tasks Gemm::cut(Index height, int threads) const {
   constexpr double kClassPixels = 384;  // Enough to pay for fetching a panel's weights.
-  const Index height = conv_.out_height, width = conv_.out_width;
-  const double all_pixels = double(conv_.batch) * height * width;
+  const Index width = conv_.out_width;
+  const double row_pixels = double(conv_.batch) * width;
   const double phases = std::min(64.0, double(rows_.output_step) * columns_.output_step);
   const double task_cycles = std::min(kMaxTaskCycles, cycles_ / (threads > 1 ? 8 * threads : 1));
-  const double panel_cycles = cycles_ / all_pixels / panels_.count;
+  const double panel_cycles = cycles_ / (row_pixels * conv_.out_height * panels_.count);
   const Index pixels =
       Index(std::max(8.0, std::min(kClassPixels * phases, std::ceil(task_cycles / panel_cycles))));
   Tasks tasks;
   tasks.columns = Partition(width, pixels);
   tasks.rows = Partition(height, ceil_div(pixels, width));
   tasks.images = Partition(conv_.batch, ceil_div(pixels, height * width));
-  const double region_cycles = panel_cycles * all_pixels / tasks.count();
+  const double region_cycles = panel_cycles * row_pixels * height / tasks.count();
   tasks.panels = Partition(panels_.count, Index(task_cycles / region_cycles) + 1);
   return tasks;
 }
@@ -219,7 +223,8 @@ void Gemm::classify(const Region& region, Scratch& scratch) const {
 }
 
 void Gemm::multiply(const Source& source, const PixelClass& pixels, const Index* y_offsets,
-                    Index count, const Panels::Panel& given, const Epilogue& epilogue) const {
+                    Index count, const Panels::Panel& given, const float* next,
+                    const Epilogue& epilogue) const {
   const bool whole_rows = weights_->whole_rows && pixels.columns->taps == conv_.filter.columns.size;
   const GemmWeights& packed = whole_rows ? *weights_->whole_rows : *weights_;
   const Panels& panels = packed.panels;
@@ -230,7 +235,7 @@ void Gemm::multiply(const Source& source, const PixelClass& pixels, const Index*
   a.first_kept = int(kept.begin);
   a.end_kept = int(kept.end);
   a.resumes = false;
-  a.next_weights = nullptr;
+  a.next_weights = next;
   const Index width = panel.vectors * panels.lanes, tap_floats = panels.tap_steps * width;
   const Index row_floats =
       (whole_rows ? 1 : conv_.filter.columns.size - panel.first_column) * tap_floats;
@@ -350,11 +355,16 @@ void Gemm::multiply_in_place(Range panels, const Epilogue& epilogue, Scratch& sc
   for (Index index = panels.begin; index < panels.end; ++index) {
     const Panels::Panel panel = panels_[index];
     const float* const first = scratch.view.x + panel.group * panels_.inputs;
+    const bool fetches =
+        conv_.filter.taps() == 1 && panels_.floats > kCachedWeights && index + 1 < panels.end;
+    const float* const next =
+        fetches ? weights_->memory.floats() + panels_[index + 1].offset : nullptr;
     for (const PixelClass& pixels : scratch.classes) {
       if (pixels.way != PixelClass::Way::in_place) continue;
       const Source source{first, &scratch.x_offsets[pixels.first],
                           rows_.tap_step * scratch.view.row_pitch, columns_.tap_step * pixel};
-      multiply(source, pixels, &scratch.y_offsets[pixels.first], pixels.count, panel, epilogue);
+      multiply(source, pixels, &scratch.y_offsets[pixels.first], pixels.count, panel, next,
+               epilogue);
     }
     if (pooled) multiply_by_tap(first, pooled, panel, epilogue, scratch);
   }
@@ -403,7 +413,7 @@ void Gemm::multiply_gathered(const void* x, const PixelClass& pixels, Range pane
       const Panels::Panel panel = panels_[index];
       if (panel.group != group) gather(x, pixels, range, group = panel.group, scratch);
       multiply(source, pixels, &scratch.y_offsets[pixels.first + range.begin], range.size(), panel,
-               epilogue);
+               nullptr, epilogue);
     }
   }
 }

@@ -12,12 +12,12 @@
 
 namespace mtlconv::cpu {
 
-class Gemm final : public Executable {
+class Gemm final : public Banded {
  public:
   Gemm(const Convolution& conv, int cell, const Isa& isa, double cycles,
        std::shared_ptr<const GemmWeights> weights);
 
-  void run(const void* x, const void* residual, void* y) const override;
+  void run_rows(const void* x, const void* residual, void* y, Range band) const override;
 
   struct Region {
     Range images, rows, columns, panels;
@@ -31,12 +31,12 @@ class Gemm final : public Executable {
   struct Tasks;
   struct View;
 
-  Tasks cut(int threads) const;
+  Tasks cut(Index height, int threads) const;
   void split(const Region& region, Scratch& scratch) const;
   View widen(const std::uint16_t* x, const Region& region, Scratch& scratch) const;
   void classify(const Region& region, Scratch& scratch) const;
   void multiply(const Source& source, const PixelClass& pixels, const Index* y_offsets, Index count,
-                const Panels::Panel& panel, const Epilogue& epilogue) const;
+                const Panels::Panel& panel, const float* next, const Epilogue& epilogue) const;
   Index pool_small_classes(Scratch& scratch) const;
   void multiply_by_tap(const float* x, Index count, const Panels::Panel& panel,
                        const Epilogue& epilogue, Scratch& scratch) const;

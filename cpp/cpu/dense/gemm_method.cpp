@@ -18,6 +18,8 @@ class GemmMethod final : public Method {
            (!filter.depthwise() || filter.group_outputs() * cell_width(filter) > 1);
   }
 
+  bool is_banded() const override { return true; }
+
   double cycles(const Convolution& given) const override {
     const int cell = cell_width(given.filter);
     const Convolution conv = in_cells(given, cell);

@@ -138,7 +138,16 @@ struct GemmTile {
     if constexpr (kFold == 1) {
       const int last = kVectors > 1 ? a.channels - kLanes : 0;
       if (direct) {
-        clamp_all(sums, *a.epilogue);
+        const auto channel = [last](int i) {
+          return (i + 1) % kVectors ? i % kVectors * kLanes : last;
+        };
+        if (const auto* residual = static_cast<const float*>(a.epilogue->residual)) {
+          MTLCONV_UNROLL
+          for (int i = 0; i < kSums; ++i) {
+            sums[i] += load(residual + (a.first_channel + y_offsets[i / kVectors]) + channel(i));
+          }
+        }
+        activate_all(sums, *a.epilogue, [&](int i) { return a.slopes + channel(i); });
         if (!kLean && a.epilogue->half) return store_tile<Half>(sums, y_offsets, a, last);
         return store_tile<float>(sums, y_offsets, a, last);
       }
@@ -157,8 +166,9 @@ struct GemmTile {
 
   static void run(const GemmArguments& a) {
     const bool fills = kFold == 1 ? a.channels >= kLanes : a.channels == kPitch;
-    const bool direct = a.epilogue->only_clamps && !((kLean || kFold > 1) && a.epilogue->half) &&
-                        fills && a.end_kept - a.first_kept == a.channels;
+    const bool direct = (kFold == 1 ? a.epilogue->is_light : a.epilogue->only_clamps) &&
+                        !((kLean || kFold > 1) && a.epilogue->half) && fills &&
+                        a.end_kept - a.first_kept == a.channels;
     for (Index first = 0; first < a.tiles * kPixels; first += kPixels) {
       Pixels pixels;
       Sums sums;

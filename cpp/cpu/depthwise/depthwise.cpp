@@ -42,11 +42,12 @@ struct DepthwiseScratch {
   std::vector<float> staged, sums;
 };
 
-class Depthwise final : public Executable, private Bundles {
+class Depthwise final : public Banded, private Bundles {
  public:
   Depthwise(const Convolution& conv, Sweep sweep, const Isa& isa, double cycles,
             std::shared_ptr<const DepthwiseWeights> weights)
-      : Bundles(conv, sweep, isa),
+      : Banded(conv),
+        Bundles(conv, sweep, isa),
         conv_(conv),
         isa_(isa),
         wide_(sweep == Sweep::wide),
@@ -80,38 +81,42 @@ class Depthwise final : public Executable, private Bundles {
     }
   }
 
-  void run(const void* x, const void* residual, void* y) const override {
+  void run_rows(const void* x, const void* residual, void* y, Range rows) const override {
     const Epilogue epilogue = make_epilogue(conv_, residual, y);
     const int threads = useful_threads(cycles_ * kSecondsPerCycle);
-    const Index strips = conv_.batch * bands.parts * period * blocks_.parts;
+    const Range columns{0, conv_.out_width}, all_lines = wide_ ? columns : rows;
+    const Range outputs = wide_ ? rows : columns;
+    const Partition tiles(ceil_div(all_lines.size(), period), kMaxDepthwiseHeight);
+    const Index strips = conv_.batch * tiles.parts * period * blocks_.parts;
     const double task_cycles = std::min(kMaxTaskCycles, cycles_ / (threads > 1 ? 4 * threads : 1));
     const double timely = std::max(along.outputs * task_cycles * strips / cycles_ + 1, 1. * pixels);
     const double span = std::min({timely, 1. * longest_span_ * along.axis.output_step, 65536.});
-    const Partition spans(along.outputs, Index(span)), residues(period, 1);
+    const Partition spans(outputs.size(), Index(span)), residues(period, 1);
     parallel_for(strips * spans.parts, threads, [&](Index index) {
       DepthwiseScratch& scratch = thread_scratch<DepthwiseScratch>();
       const Range block = blocks_.next(index);
-      const Index residue = residues.next(index).begin;
+      const Index start = all_lines.begin + residues.next(index).begin;
       Range band, stretch;
       if (wide_) {
-        band = bands.next(index), stretch = spans.next(index);
+        band = tiles.next(index), stretch = spans.next(index) + outputs.begin;
       } else {
-        stretch = spans.next(index), band = bands.next(index);
+        stretch = spans.next(index), band = tiles.next(index);
       }
-      const Index lines = band.size() - (residue + (band.end - 1) * period >= across.outputs);
+      const Index lines = band.size() - (start + (band.end - 1) * period >= all_lines.end);
       if (lines == 0) return;
-      const Index first_line = band.begin * period + residue, first = block.begin * lanes;
+      const Index first_line = start + band.begin * period, first = block.begin * lanes;
       const Index channels = std::min<Index>(block.end * lanes, conv_.filter.out_channels) - first;
       const Index line_pitch = period * across.y_pitch;
       const SecondPass pass(isa_, epilogue, wide_ ? lines : stretch.size(),
                             wide_ ? line_pitch : along.y_pitch, channels);
-      const Epilogue first_pass = pass.possible() ? Epilogue{y} : epilogue;
+      const bool defers = (residual || !epilogue.is_light) && pass.possible();
+      const Epilogue first_pass = defers ? Epilogue{y} : epilogue;
       Task task{x, first_pass, scratch, index, first_line, lines, stretch, block};
       task.staged = staged || (conv_.filter.out_channels < lanes && nears_end(task));
       compute(task);
       const Index corner = index * conv_.image_outputs() + first_line * across.y_pitch +
                            stretch.begin * along.y_pitch + first;
-      for (Index row = 0; pass.possible() && row < (wide_ ? stretch.size() : lines); ++row) {
+      for (Index row = 0; defers && row < (wide_ ? stretch.size() : lines); ++row) {
         pass.finish_row(corner + row * (wide_ ? along.y_pitch : line_pitch),
                         epilogue.has_slopes ? &weights_->slopes[first] : nullptr);
       }
@@ -156,7 +161,7 @@ class Depthwise final : public Executable, private Bundles {
   Index cross(const Task& task) const {
     const Axis& axis = across.axis;
     const Reach reach = axis.reach(task.first_line);
-    const Strands shared = folds(task) ? Strands{across.taps, 1} : strands;
+    const Strands shared = folds() ? Strands{across.taps, 1} : strands;
     const Chunking cut = chunking(shared.length(0, reach.taps));
     const Index spacing = shared.apart * axis.input_step;
     std::vector<Index>& sources = task.scratch.input_lines;
@@ -185,7 +190,7 @@ class Depthwise final : public Executable, private Bundles {
     return cut.taps;
   }
 
-  bool folds(const Task& task) const { return (staged || pixels > 1) && task.lines == 1; }
+  bool folds() const { return (staged || pixels > 1) && bands.total == 1; }
 
   // Stages the phase that starts at `output`, and points `a` at it.
   Stage stage(const Task& task, Index output, DepthwiseArguments& a) const {
@@ -298,14 +303,14 @@ class Depthwise final : public Executable, private Bundles {
       if (scattered) {
         sweep_and_scatter(task, kernels, a, segment.count);
       } else {
-        sweep(task, kernels, a);
+        sweep(kernels, a);
       }
     }
   }
 
-  void sweep(const Task& task, const DepthwiseKernel* kernels, const DepthwiseArguments& a) const {
+  void sweep(const DepthwiseKernel* kernels, const DepthwiseArguments& a) const {
     constexpr int kParts = kMaxDepthwiseHeight;
-    const Index bundles = folds(task) ? a.outputs / a.width / kParts : 0;
+    const Index bundles = folds() ? a.outputs / a.width / kParts : 0;
     if (bundles == 0) return kernels[height_index(a.lines)](a);
 
     // The sums of a lone line would wait for each other, so its parts act as the lines of a tile.
@@ -331,7 +336,7 @@ class Depthwise final : public Executable, private Bundles {
     float* const sums = aligned_scratch(task.scratch.sums, a.lines * packed.y_pitch + lanes);
     const Epilogue untouched{sums};
     packed.epilogue = &untouched;
-    sweep(task, kernels, packed);
+    sweep(kernels, packed);
 
     const Index channels = along.y_pitch;
     Index* const offsets = grown(task.scratch.y_offsets, count);
@@ -365,6 +370,8 @@ class DepthwiseMethod final : public Method {
     return conv.dtype == DType::float32 && filter.group_outputs() == 1 &&
            filter.padding_mode == PaddingMode::zeros && (flat || filter.in_channels >= isa_.lanes);
   }
+
+  bool is_banded() const override { return true; }
 
   double cycles(const Convolution& conv) const override {
     return Bundles(conv, sweep_, isa_).cycles(conv, sweep_);

@@ -85,9 +85,9 @@ struct DepthwiseTile {
     }
 
     const Epilogue& epilogue = *a.epilogue;
-    if (__builtin_expect(epilogue.only_clamps && a.outputs >= kLanes && !(kLean && epilogue.half),
-                         1)) {
-      clamp_all(sums, epilogue);
+    const bool direct = epilogue.is_light && !epilogue.residual && !(kLean && epilogue.half);
+    if (__builtin_expect(direct && a.outputs >= kLanes, 1)) {
+      activate_all(sums, epilogue, [weights](int) { return weights + kPieceSlopes * kLanes; });
       if (!kLean && epilogue.half) return store_lines<Half, kComplete>(sums, a, y);
       return store_lines<float, kComplete>(sums, a, y);
     }

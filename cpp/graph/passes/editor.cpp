@@ -92,8 +92,11 @@ std::optional<std::vector<float>> Editor::per_channel(const Link& link,
 }
 
 std::string Editor::joint_name(int first, int second) const {
+  return detail::joint_name(graph_.nodes[first].name, graph_.nodes[second].name);
+}
+
+std::string joint_name(const std::string& a, const std::string& b) {
   constexpr std::size_t kLongest = 1000;
-  const std::string &a = graph_.nodes[first].name, &b = graph_.nodes[second].name;
   const bool ends_alike = a.size() >= b.size() && a.compare(a.size() - b.size(), b.size(), b) == 0;
   return ends_alike || a.size() > kLongest ? a : a.empty() ? b : a + " + " + b;
 }

@@ -55,7 +55,6 @@ class Editor {
 
   int add(Node node);
   void replace(int id, Node node);
-  // For a node that does the work of two.
   std::string joint_name(int first, int second) const;
 
  private:
@@ -68,6 +67,9 @@ class Editor {
   };
   std::vector<Readers> readers_;
 };
+
+// For a node that does the work of two.
+std::string joint_name(const std::string& first, const std::string& second);
 
 // A node that does one step, with a number, to the whole of `x`.
 Node one_step(const Node& like, int x, Opcode code, float number = 0);

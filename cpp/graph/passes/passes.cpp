@@ -1,23 +1,44 @@
 #include "graph/passes/passes.h"
 
+#include <cstdlib>
 #include <set>
 
 namespace mtlconv::detail {
+namespace {
 
-void optimize(Graph& graph, const std::string& skipped) {
-  std::set<std::string> names;
-  std::istringstream list(skipped);
-  for (std::string name; std::getline(list, name, ',');) names.insert(name);
-  const bool skips_all = names.erase("all");
+std::set<std::string> skipped_passes() {
+  std::set<std::string> known, names;
+  for (const auto& pass : kPasses) known.insert(pass.name);
+  for (const auto& pass : kDevicePasses) known.insert(pass.name);
+  const char* const text = std::getenv("MTLCONV_SKIP_PASSES");
+  std::istringstream list(text ? text : "");
+  for (std::string name; std::getline(list, name, ',');) {
+    if (name != "all" && !known.count(name))
+      refuse("model", "there is no pass named '", printable(name), "' to skip");
+    names.insert(name);
+  }
+  return names.count("all") ? known : names;
+}
+
+template <typename Passes, typename... Context>
+void run_passes(const Passes& passes, Graph& graph, const Context&... context) {
+  const std::set<std::string> skipped = skipped_passes();
   graph.prune();
-  for (const Pass& pass : kPasses) {
-    if (names.erase(pass.name) || skips_all) continue;
-    pass.run(graph);
+  for (const auto& pass : passes) {
+    if (skipped.count(pass.name)) continue;
+    pass.run(graph, context...);
     graph.prune();
     check_interrupt();
   }
-  if (!names.empty())
-    refuse("model", "there is no pass named '", printable(*names.begin()), "' to skip");
+}
+
+}  // namespace
+
+void optimize(Graph& graph) { run_passes(kPasses, graph); }
+
+Graph specialized(Graph graph, const Gain& gain) {
+  run_passes(kDevicePasses, graph, gain);
+  return graph;
 }
 
 }  // namespace mtlconv::detail

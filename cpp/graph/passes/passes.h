@@ -13,12 +13,21 @@ void fold_into_convolutions(Graph& graph);
 void fuse_epilogues(Graph& graph);
 void join_chains(Graph& graph);
 
+// The seconds that a device saves by running the ops `after` in place of those `before`. It is
+// negative infinity if no kernel takes one of them as it stands.
+using Ops = std::vector<std::shared_ptr<const Operation>>;
+using Gain = std::function<double(const Ops& before, const Ops& after)>;
+
+void fuse_blocks(Graph& graph, const Gain& gain);
+void share_memory(Graph& graph, const Gain& gain);
+
+template <typename... Context>
 struct Pass {
   const char* name;
-  void (*run)(Graph&);
+  void (*run)(Graph&, const Context&...);
 };
 
-inline constexpr Pass kPasses[] = {
+inline constexpr Pass<> kPasses[] = {
     {"split_chains", split_chains},
     {"recognize_activations", recognize_activations},
     {"recognize_norms", recognize_norms},
@@ -28,7 +37,14 @@ inline constexpr Pass kPasses[] = {
     {"join_chains", join_chains},
 };
 
-// Runs them in that order, but for those that `skipped` names, between commas. "all" names each.
-void optimize(Graph& graph, const std::string& skipped);
+// These suit one device, so their graph is only compiled, and never saved or traced again.
+inline constexpr Pass<Gain> kDevicePasses[] = {
+    {"fuse_blocks", fuse_blocks},
+    {"share_memory", share_memory},
+};
+
+// Each runs its list in order, but for those that MTLCONV_SKIP_PASSES names.
+void optimize(Graph& graph);
+Graph specialized(Graph graph, const Gain& gain);
 
 }  // namespace mtlconv::detail
