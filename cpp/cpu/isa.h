@@ -110,7 +110,7 @@ struct WinogradKernels {
 };
 
 // One vector's share of a bundle, which is a few neighbouring output pixels with all their
-// channels. A piece's weights are these vectors, and then its taps.
+// channels. A piece's weights are these vectors, and then its taps for each diagonal.
 enum PieceVector { kPieceBias, kPieceSlopes, kPieceTaps };
 
 // Some taps across the lines, each reading one line further than the last, at one tap along them.
@@ -131,12 +131,14 @@ struct DepthwiseArguments {
   Index width, x_step, y_step;  // Of a bundle, or of the part of it that is computed.
   const float* weights;
   Index piece_floats;
+  int diagonals;
+  Index diagonal_floats;
   const Epilogue* epilogue;
 };
 using DepthwiseKernel = void (*)(const DepthwiseArguments&);
 
 constexpr int kDepthwiseHeights[] = {1, 4, 7, 8};
-constexpr int kDepthwiseHeightCount = 4, kMaxDepthwiseHeight = 8;
+constexpr int kDepthwiseHeightCount = 4, kMaxDepthwiseHeight = 8, kMaxGroupedTaps = 3;
 
 // Copies pixels side by side, as float32, with one input for each output channel. It may write
 // up to a vector more.
@@ -233,7 +235,8 @@ struct Isa {
   const char* depthwise_names[3];                       // By Sweep.
   const DepthwiseKernel (*depthwise)[kDepthwiseHeightCount];  // By taps in a chunk - 2, and height.
   int max_chunk_taps;
-  void (*stage[2])(const StageArguments&);  // By whether the type is float16.
+  const DepthwiseKernel (*grouped)[kDepthwiseHeightCount];  // The same with diagonals; may be null.
+  void (*stage[2])(const StageArguments&);                  // By whether the type is float16.
   const char* dot_name;
   void (*dot[2])(const DotArguments&);  // Likewise.
   void (*finish)(const Epilogue&, const Spill&);

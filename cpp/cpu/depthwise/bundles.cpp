@@ -37,7 +37,9 @@ Bundles::Bundles(const Convolution& conv, Sweep sweep, const Isa& isa)
     : across(conv, sweep != Sweep::wide),
       along(conv, sweep == Sweep::wide),
       lanes(isa.lanes),
-      max_chunk_taps(isa.max_chunk_taps),
+      diagonals(conv.filter.group_inputs()),
+      multiplier(conv.filter.out_channels / conv.filter.in_channels),
+      max_chunk_taps(diagonals > 1 ? kMaxGroupedTaps : isa.max_chunk_taps),
       staged(sweep == Sweep::staged) {
   const Index channels = conv.filter.out_channels;
   const bool neighbours = along.axis.output_step == 1;
@@ -50,7 +52,7 @@ Bundles::Bundles(const Convolution& conv, Sweep sweep, const Isa& isa)
   stages_zeros = staged && pixels > 1;
   width = pixels * channels;
   pieces = ceil_div(width, lanes);
-  piece_floats = (Index{kPieceTaps} + conv.filter.taps()) * lanes;
+  piece_floats = (Index{kPieceTaps} + conv.filter.taps() * diagonals) * lanes;
   if (staged && channels < lanes) {
     const Index loaded = (lanes - along.x_pitch) / (along.axis.input_step * along.x_pitch) + 1;
     narrow_pixels = std::min(lanes / channels, loaded);
@@ -72,8 +74,9 @@ double Bundles::cycles(const Convolution& conv, Sweep sweep) const {
   const double chunks = double(count * cut.parts), loads = chunks * (lines - 1) + 2 * across_taps;
   // Fewer than four sums wait for each other, even when the next tile overlaps.
   const double multiplies = across_taps * (folded ? 1.6 : std::max<Index>(lines, 4));
-  double tile = along_taps * (0.6 * std::max(multiplies, folded ? 0 : loads) + chunks / 2) +
-                2 * lines + (folded ? 0 : 6);
+  const double passes = along_taps * diagonals;
+  double tile = passes * (0.6 * std::max(multiplies, folded ? 0 : loads) + chunks / 2) + 2 * lines +
+                (folded ? 0 : 6);
 
   // Addresses that differ by a large power of two compete for a few sets of the cache.
   const auto cache_lines = [](Index pitch) {
@@ -85,7 +88,7 @@ double Bundles::cycles(const Convolution& conv, Sweep sweep) const {
   const Index input_lines = count * (lines - 1) + across.phase_taps;
   if (staged) {
     const double copies = double(along.strands.count(along.phase_taps));
-    const bool one_run = along.axis.input_step == 1 && conv.filter.group_outputs() == 1;
+    const bool one_run = along.axis.input_step == 1 && multiplier == 1;
     const double stores = one_run ? 1 : std::max(1., 1. * lanes * pixels / width / narrow_pixels);
     // Each run of pixels or of padding is a call, which tells only on a short line.
     if (tiles < 128) setup += 40 * input_lines * copies * (stages_zeros && conv.pad_left ? 2 : 1);
@@ -101,7 +104,7 @@ double Bundles::cycles(const Convolution& conv, Sweep sweep) const {
 
   // Each pixel at the ends of a line has taps of its own, and so a bundle of its own.
   const double ends = stages_zeros ? 0 : std::min(along.outputs, along.taps - 1);
-  const double lone_vector = folded ? 7 * across_taps * along_taps + 40 : tile + 5 * lines + 20;
+  const double lone_vector = folded ? 7 * across_taps * passes + 40 : tile + 5 * lines + 20;
   const double end = 60 + 2 * chunks * along_taps + (pixels > 1 ? lone_vector : 0);
   const double sweeps = double(conv.batch) * bands.parts * period;
   return sweeps * (tile * tiles + ends * end + setup);
@@ -112,6 +115,7 @@ DepthwiseWeights::DepthwiseWeights(const Filter& filter, const Constants& weight
     : memory(bundles.pieces * bundles.piece_floats * sizeof(float)), slopes(weights[kSlopes]) {
   const Direction &across = bundles.across, &along = bundles.along;
   const int lanes = int(bundles.lanes), channels = filter.out_channels;
+  const Index diagonals = bundles.diagonals, diagonal_floats = Index{filter.taps()} * lanes;
   for (Index piece = 0; piece < bundles.pieces; ++piece) {
     float* const to = memory.floats() + piece * bundles.piece_floats;
     const float* taps[kMaxLanes];
@@ -119,7 +123,7 @@ DepthwiseWeights::DepthwiseWeights(const Filter& filter, const Constants& weight
     for (int lane = 0; lane < lanes; ++lane) {
       to[kPieceBias * lanes + lane] = weights[kBias][channel];
       to[kPieceSlopes * lanes + lane] = filter.has_slopes ? weights[kSlopes][channel] : 1;
-      taps[lane] = &weights[kTaps][channel * filter.taps()];
+      taps[lane] = &weights[kTaps][channel * filter.taps() * diagonals];
       if (++channel == channels) channel = 0;
     }
     for (int i = 0; i < along.taps; ++i) {
@@ -127,12 +131,17 @@ DepthwiseWeights::DepthwiseWeights(const Filter& filter, const Constants& weight
       for (int j = 0; j < across.taps; ++j) {
         const Index tap = first + across.axis.filter_tap(j) * across.tap_pitch;
         float* const vector = to + (kPieceTaps + i * across.taps + across.sorted(j)) * lanes;
-        for (int lane = 0; lane < lanes; ++lane) vector[lane] = taps[lane][tap];
+        for (Index d = 0; d < diagonals; ++d) {
+          for (int lane = 0; lane < lanes; ++lane) {
+            vector[d * diagonal_floats + lane] =
+                taps[lane][tap * diagonals + ((lane ^ d) & (diagonals - 1))];
+          }
+        }
       }
     }
   }
 
-  const int multiplier = filter.group_outputs();
+  const int multiplier = int(bundles.multiplier);
   for (Index next = 0; multiplier > 1 && next < channels; next += lanes) {
     const int first = int(std::max<Index>(0, std::min<Index>(next, channels - lanes)));
     firsts.push_back(first / multiplier);

@@ -4,6 +4,9 @@
 // columns, and those of any other are rows. Along a line come bundles of a few pixels, as many as
 // it takes to fill the lanes, and a bundle is cut into pieces of one vector, each with its own
 // weights. So three channels take the same kernel as hundreds.
+//
+// A group with as many outputs as inputs, if they are a power of two and fit a vector, is that many
+// depthwise filters. On diagonal d, output channel c reads input channel c ^ d.
 #pragma once
 
 #include "cpu/convolution/axis.h"
@@ -63,7 +66,7 @@ struct Bundles {
   double cycles(const Convolution& conv, Sweep sweep) const;
 
   Direction across, along;
-  Index lanes, max_chunk_taps;
+  Index lanes, diagonals, multiplier, max_chunk_taps;
   bool staged;
   bool stages_zeros;  // So that the pixels at the ends of a line can share bundles too.
   bool scattered;     // A bundle's pixels are not neighbours in the output.

@@ -77,7 +77,7 @@ class Depthwise final : public Banded, private Bundles {
     const Index channels = conv.filter.out_channels;
     for (Index lane = 0; narrow_pixels > 1 && lane < narrow_pixels * channels; ++lane) {
       narrow_sources_[lane] = std::int32_t(lane / channels * along.axis.input_step * along.x_pitch +
-                                           lane % channels / conv.filter.group_outputs());
+                                           lane % channels / multiplier);
     }
   }
 
@@ -253,7 +253,8 @@ class Depthwise final : public Banded, private Bundles {
 
   void compute(const Task& task) const {
     DepthwiseScratch& scratch = task.scratch;
-    const DepthwiseKernel* const kernels = isa_.depthwise[cross(task) - 2];
+    const DepthwiseKernel* const kernels =
+        (diagonals > 1 ? isa_.grouped : isa_.depthwise)[cross(task) - 2];
     const Axis& axis = along.axis;
     const Index first_channel = task.block.begin * lanes;
     const Index y =
@@ -266,6 +267,8 @@ class Depthwise final : public Banded, private Bundles {
     a.lines = int(task.lines);
     a.weights = weights_->memory.floats() + task.block.begin * piece_floats;
     a.piece_floats = piece_floats;
+    a.diagonals = int(diagonals);
+    a.diagonal_floats = conv_.filter.taps() * lanes;
     a.epilogue = &task.epilogue;
     if (!task.staged) {
       a.x = static_cast<const float*>(task.x) + task.image * conv_.image_inputs() + first_channel;
@@ -365,9 +368,12 @@ class DepthwiseMethod final : public Method {
   bool supports(const Convolution& conv) const override {
     const Filter& filter = conv.filter;
     if (!conv.is_dense() && filter.out_channels < isa_.lanes) return false;
-    if (!filter.depthwise() || sweep_ == Sweep::staged) return filter.depthwise();
+    const bool has_diagonals = isa_.grouped && filter.in_channels == filter.out_channels &&
+                               isa_.lanes % filter.group_inputs() == 0;
+    if (!filter.depthwise() && !has_diagonals) return false;
+    if (sweep_ == Sweep::staged) return true;
     const bool flat = sweep_ == Sweep::tall && (filter.transposed || filter.columns.stride == 1);
-    return conv.dtype == DType::float32 && filter.group_outputs() == 1 &&
+    return conv.dtype == DType::float32 && filter.in_channels == filter.out_channels &&
            filter.padding_mode == PaddingMode::zeros && (flat || filter.in_channels >= isa_.lanes);
   }
 

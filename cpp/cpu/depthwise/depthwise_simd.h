@@ -32,13 +32,13 @@ class Lines {
   finish(*a.epilogue, {sums, kLanes, a.lines, lanes, offsets, y, weights + kPieceSlopes * kLanes});
 }
 
-template <int kTaps, int kHeight>
+template <int kTaps, int kHeight, bool kGrouped>
 struct DepthwiseTile {
   using Sums = Floats[kHeight];
 
   template <int kChunk, bool kComplete>
   MTLCONV_INLINE static void accumulate(Sums& sums, const Chunk& chunk, const float* x, Index pitch,
-                                        const float* weights) {
+                                        const float* weights, Ints sources) {
     Lines<const float> lines(x, chunk.x, pitch);
     const std::uint32_t missing = kComplete ? 0 : chunk.missing;
     Floats w[kChunk];
@@ -50,7 +50,7 @@ struct DepthwiseTile {
     for (int line = 0; line < kHeight + kChunk - 1; ++line) {
       const float* const from = lines[line];
       if (__builtin_expect(missing >> line & 1, 0)) continue;
-      const Floats input = load(from);
+      const Floats input = kGrouped ? permute(load(from), sources) : load(from);
       MTLCONV_UNROLL
       for (int tap = 0; tap < kChunk; ++tap) {
         const int out = line - tap;
@@ -76,12 +76,16 @@ struct DepthwiseTile {
     const Floats bias = load(weights + kPieceBias * kLanes);
     MTLCONV_UNROLL
     for (int out = 0; out < kHeight; ++out) sums[out] = bias;
-    const Chunk* chunk = a.chunks;
-    for (; chunk != a.shorter; ++chunk) {
-      accumulate<kTaps, kComplete>(sums, *chunk, x, a.x_pitch, weights);
-    }
-    for (; chunk != a.end; ++chunk) {
-      accumulate<kTaps - 1, kComplete>(sums, *chunk, x, a.x_pitch, weights);
+    for (int diagonal = 0; diagonal < (kGrouped ? a.diagonals : 1); ++diagonal) {
+      const float* const taps = weights + diagonal * a.diagonal_floats;
+      const Ints sources = lane_numbers() ^ diagonal;
+      const Chunk* chunk = a.chunks;
+      for (; chunk != a.shorter; ++chunk) {
+        accumulate<kTaps, kComplete>(sums, *chunk, x, a.x_pitch, taps, sources);
+      }
+      for (; chunk != a.end; ++chunk) {
+        accumulate<kTaps - 1, kComplete>(sums, *chunk, x, a.x_pitch, taps, sources);
+      }
     }
 
     const Epilogue& epilogue = *a.epilogue;

@@ -42,12 +42,12 @@ template <int... kRowTaps>
 constexpr WinogradKernels kWinograd[sizeof...(kRowTaps)][kMaxWinogradTaps] = {
     {winograd<kRowTaps, 1>(), winograd<kRowTaps, 2>(), winograd<kRowTaps, 3>()}...};
 
-template <int... kTaps>
+template <bool kGrouped, int... kTaps>
 constexpr DepthwiseKernel kDepthwise[sizeof...(kTaps)][kDepthwiseHeightCount] = {
-    {DepthwiseTile<kTaps, kDepthwiseHeights[0]>::run,
-     DepthwiseTile<kTaps, kDepthwiseHeights[1]>::run,
-     DepthwiseTile<kTaps, kDepthwiseHeights[2]>::run,
-     DepthwiseTile<kTaps, kDepthwiseHeights[3]>::run}...};
+    {DepthwiseTile<kTaps, kDepthwiseHeights[0], kGrouped>::run,
+     DepthwiseTile<kTaps, kDepthwiseHeights[1], kGrouped>::run,
+     DepthwiseTile<kTaps, kDepthwiseHeights[2], kGrouped>::run,
+     DepthwiseTile<kTaps, kDepthwiseHeights[3], kGrouped>::run}...};
 
 }  // namespace
 
@@ -65,11 +65,13 @@ const Isa MTLCONV_ISA = {
     {"depthwise_tall_" MTLCONV_ISA_NAME, "depthwise_wide_" MTLCONV_ISA_NAME,
      "depthwise_staged_" MTLCONV_ISA_NAME},
 #if defined(MTLCONV_SSE2)
-    kDepthwise<2, 3>,
+    kDepthwise<false, 2, 3>,
     3,
+    nullptr,
 #else
-    kDepthwise<2, 3, 4, 5, 6, 7>,
+    kDepthwise<false, 2, 3, 4, 5, 6, 7>,
     7,
+    kDepthwise<true, 2, kMaxGroupedTaps>,
 #endif
     {stage<float>, stage<Half>},
     "depthwise_dot_" MTLCONV_ISA_NAME,
