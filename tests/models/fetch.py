@@ -74,6 +74,11 @@ def main(folder):
             wheel = wheels[CASES_WHEEL].result()
             wheel.extractall(scratch, [x for x in wheel.namelist() if x.startswith(CASES_FOLDER)])
             (scratch / CASES_FOLDER).rename(folder / "onnx-cases")
+    # For `bench models`. A quantized model's runtime does other arithmetic.
+    floats = [x for x in ENTRIES if "shape" in x and "tolerance" not in x]
+    listed = [{"file": x["file"], "shapes": [x["shape"]]} for x in floats]
+    present = [x for x in listed if (folder / x["file"]).exists()]
+    (folder / "benchmark.json").write_text(json.dumps(present, indent=1) + "\n")
 
 
 if __name__ == "__main__":

@@ -131,6 +131,27 @@ def test_bench_checks_against_the_file_s_own_runtime(run, monkeypatch):
     assert run(*words)[0] == 1
 
 
+def test_bench_models(run, tmp_path, monkeypatch):
+    pytest.importorskip("onnxruntime")
+    assert "`make models`" in run("bench", "models")[0]
+    words = "bench", "models", "--file=list.json", "--rounds=1", "--no-tune", "--device=cpu"
+    for listed, message in [
+        ("{", "must be JSON of the form"),
+        ('["free.onnx"]', "must be JSON of the form"),
+        ("[]", "lists no model"),
+        ('[{"file": "free.onnx", "shapes": [[1, 7, 4, 5]]}]', "free: model: input"),
+    ]:
+        (tmp_path / "list.json").write_text(listed)
+        assert message in run(*words)[0]
+    (tmp_path / "list.json").write_text('[{"file": "free.onnx", "shapes": [[1, 2, 4, 5]]}]')
+    status, table = run(*words, "--threads=1", "--json=report.json")
+    assert status == 0 and "| free " in table and "Of 1 ratios" in table
+    assert run("bench", "--load=report.json") == (0, table)
+    right = mtlconv.Model.__call__
+    monkeypatch.setattr(mtlconv.Model, "__call__", lambda *given: right(*given) + 1)
+    assert run(*words)[0] == 1
+
+
 def test_a_suite_s_name_wins_over_a_file_s(run, tmp_path, monkeypatch):
     (tmp_path / "ops").write_text("not a model")
     monkeypatch.setattr(mtlconv.bench.gpu, "PAST_THE_CACHE", 1 << 20)

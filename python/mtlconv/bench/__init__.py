@@ -9,7 +9,7 @@ from pathlib import Path
 
 from .. import _core, _model_arguments
 from .._layers import LAYERS
-from . import chain, layers, model, ops, overhead, sweep
+from . import chain, layers, model, models, ops, overhead, sweep
 from .measure import Report, Row, WrongResult, describe_run, without_tuning_cache
 from .report import is_wanted, print_block
 
@@ -20,6 +20,7 @@ _SUITES = {
     "chain": (chain.measure, chain.show, None),
     "overhead": (overhead.measure, overhead.show, None),
     "ops": (ops.measure, ops.show, None),
+    "models": (models.measure, models.show, models.plot),
 }
 _MODEL = model.measure, model.show, None
 
@@ -39,13 +40,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar=f"{{{','.join(_SUITES)}}} or MODEL",
         help="layers of real networks (the default); unusual shapes; a sweep over channels and "
         "sizes; MobileNetV2's chain of convolutions; the overhead of a call on the CPU; the ops "
-        "between convolutions; or a model's file",
+        "between convolutions; a list of models; or one model's file",
     )
     _model_arguments.add_arguments(parser)
     add("--device", help="default: the first GPU, else the CPU")
     add("--op", nargs="+", choices=LAYERS, default=list(LAYERS))
-    add("--layers", nargs="+", metavar="TEXT", help="only layers whose name holds one of these")
-    add("--file", type=Path, help="your own layers, in the form of mtlconv/bench/layers.json")
+    add("--layers", nargs="+", metavar="TEXT", help="only those whose name holds one of these")
+    add(
+        "--file",
+        type=Path,
+        help="your own layers, in the form of mtlconv/bench/layers.json, or a list of models",
+    )
     add("--threads", nargs="+", type=_count, help="on the CPU (default: 1 and 2)")
     add("--batch", nargs="+", type=_count, help="default: 1, and on a GPU also 32")
     add(
@@ -86,7 +91,7 @@ def _measure(args: argparse.Namespace) -> Report:
 
 def _notes(report: Report) -> list[str]:
     """For the block that ends a run on a Mac."""
-    is_checked = report["suite"] in _SUITES or "difference" in report["rows"][0]
+    is_checked = all("difference" in row or "planned" not in row for row in report["rows"])
     notes = [
         "check: not run" + f", but every result of bench {report['suite']} was right" * is_checked
     ]
@@ -106,8 +111,10 @@ def run(args: argparse.Namespace) -> int:
             raise ValueError(f"--shape and --outputs are for a model, not the {args.suite} suite")
     elif not Path(args.suite).exists():
         raise ValueError(f"{args.suite!r} is neither a file nor one of {', '.join(_SUITES)}")
-    elif args.batch or args.layers or args.file or args.every_kernel:
-        raise ValueError("--batch, --layers, --file and --every-kernel are not for a model")
+    elif args.layers or args.file:
+        raise ValueError("--layers and --file are not for a model")
+    if (args.batch or args.every_kernel) and (args.suite == "models" or args.suite not in _SUITES):
+        raise ValueError("--batch and --every-kernel are not for a model")
     if args.precision != "default" and args.suite not in ("layers", "unusual"):
         raise ValueError("--precision is for the layers and unusual suites")
     args.model = args.suite

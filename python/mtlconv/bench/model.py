@@ -74,7 +74,7 @@ def _difference(results: Any, expected: list[Any]) -> float:
     return float(np.max([np.abs(y - e).max() / max(np.abs(e).max(), 1e-3) for y, e in pairs]))
 
 
-def _measure(args: argparse.Namespace, dtype: str) -> Row:
+def _measure(args: argparse.Namespace, dtype: str, with_limit: bool) -> Row:
     models = {"planned": open_model(args, args.device, dtype)}
     if args.tune:
         models["tuned"] = open_model(args, args.device, dtype)
@@ -84,6 +84,9 @@ def _measure(args: argparse.Namespace, dtype: str) -> Row:
         name: functools.partial(model, *inputs) for name, model in models.items()
     }
     row: Row = {"dtype": dtype, **models["planned"].plan(*args.shapes)._asdict()}
+    if with_limit:
+        launches = models["planned"].profile(*args.shapes)
+        row["limit"] = sum(launch.share * launch.seconds for launch in launches)
     name, peer = _peer(args, models["planned"], inputs)
     if peer:
         difference = float(np.max([_difference(call(), peer[1]) for call in calls.values()]))
@@ -96,30 +99,35 @@ def _measure(args: argparse.Namespace, dtype: str) -> Row:
     return row | race({name: wall_timer(call, 0.1) for name, call in calls.items()}, args.rounds)
 
 
-def measure(args: argparse.Namespace) -> Iterator[Row]:
+def measure(args: argparse.Namespace, with_limit: bool = False) -> Iterator[Row]:
     for threads in args.threads:
         if threads:
             set_num_threads(threads)
         for dtype in args.dtype:
-            yield {"threads": threads, **_measure(args, dtype)}
+            yield {"threads": threads, **_measure(args, dtype, with_limit)}
+
+
+def ratio(row: Row) -> float:
+    return float(row["peer"] / row.get("tuned", row["planned"]))
+
+
+def cells(row: Row) -> dict[str, str]:
+    times = {
+        key: f"{row[key] * 1e3:.3f}" if key in row else "" for key in ("planned", "tuned", "peer")
+    }
+    return {
+        "Launches": str(row["launches"]),
+        "Arena, MB": f"{row['arena_bytes'] / 1e6:.2f}",
+        "ms": times["planned"],
+        "Tuned, ms": times["tuned"],
+        "Of limit": f"{row['limit'] / row['planned']:.0%}" if "limit" in row else "",
+        "Peer": f"{row['peer_name']} on the CPU" if "peer" in row else "",
+        "Peer, ms": times["peer"],
+        "Ratio": times["peer"] and f"{ratio(row):.2f}",
+        "Difference": times["peer"] and f"{row['difference']:.1e}",
+    }
 
 
 def show(rows: list[Row]) -> None:
-    def line(row: Row) -> dict[str, str]:
-        times = {
-            key: f"{row[key] * 1e3:.3f}" if key in row else ""
-            for key in ("planned", "tuned", "peer")
-        }
-        return {
-            "Type": row["dtype"],
-            "Threads": str(row["threads"] or ""),
-            "Launches": str(row["launches"]),
-            "Arena, MB": f"{row['arena_bytes'] / 1e6:.2f}",
-            "ms": times["planned"],
-            "Tuned, ms": times["tuned"],
-            f"{row.get('peer_name')} on the CPU, ms": times["peer"],
-            "Ratio": times["peer"] and f"{row['peer'] / row.get('tuned', row['planned']):.2f}",
-            "Difference": times["peer"] and f"{row['difference']:.1e}",
-        }
-
-    print_table([line(row) for row in rows], left=["Type"])
+    lines = [{"Type": r["dtype"], "Threads": str(r["threads"] or ""), **cells(r)} for r in rows]
+    print_table(lines, left=["Type", "Peer"])
