@@ -12,7 +12,6 @@ from numpy import (  # noqa: F401
     equal,
     exp,
     expand_dims,
-    greater,
     less,
     log,
     matmul,
@@ -41,6 +40,10 @@ from mtlconv import _reference
 
 activation = _reference.activate
 erf = np.vectorize(math.erf, [float])
+
+
+def greater(x1, x2):
+    return np.greater(x1, x2).astype(float)  # Booleans would add up to True.
 
 
 def where(condition, x1, x2):

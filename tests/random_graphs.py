@@ -39,6 +39,16 @@ class Builder:
         shape = [size if axis in axes else 1 for axis, size in enumerate(x.shape)]
         return self.constant(*shape[self.pick(0, min(axes, default=4)) :])
 
+    def layer(self, x, outputs, size=1, groups=1, transposed=False, **options):
+        options = {"stride": 1, "layout": "NHWC", "padding": size // 2, "groups": groups} | options
+        depth = x.shape[options["layout"].index("C")] // groups
+        w = self.constant(outputs, size, size, depth) * 1.5 / (size * depth**0.5)
+        b = self.constant(outputs)
+        if self.ops is numpy_ops:
+            return numpy_ops.convolve(x, w, b, transposed=transposed, **options)
+        function = mtlconv.conv_transpose2d if transposed else mtlconv.conv2d
+        return function(x, w, b, weights_layout="litert", **options)
+
     def convolution(self, x):
         layout = self.pick("NCHW", "NCHW", "NHWC")
         axis = 1 if layout == "NCHW" else 3
@@ -48,30 +58,52 @@ class Builder:
                 for i in range(4)
             ]
             x = self.keep(self.ops.pad(x, sides, *self.pick((), (), ("zeros", 1), ("edge",))))
-        inputs, size = x.shape[axis], self.pick(1, 1, 3)
+        inputs = x.shape[axis]
         groups = self.pick(1, 1, inputs, math.gcd(inputs, 2))
-        outputs = self.pick(inputs, inputs, 2 * groups)
-        w = (
-            self.constant(outputs, size, size, inputs // groups)
-            * 1.5
-            / (size * (inputs // groups) ** 0.5)
+        y = self.layer(
+            x,
+            self.pick(inputs, inputs, 2 * groups),
+            self.pick(1, 1, 3),
+            groups,
+            self.pick(True, False, False, False),
+            stride=self.pick(1, 1, 1, 2),
+            layout=layout,
+            activation=self.pick(None, None, None, None, "relu", "tanh"),
         )
-        transposed, b = self.pick(True, False, False, False), self.constant(outputs)
-        options = {
-            "stride": self.pick(1, 1, 1, 2),
-            "padding": size // 2,
-            "groups": groups,
-            "layout": layout,
-        }
-        options["activation"] = self.pick(None, None, None, None, "relu", "tanh")
-        if self.ops is numpy_ops:
-            y = numpy_ops.convolve(x, w, b, transposed=transposed, **options)
-        else:
-            function = mtlconv.conv_transpose2d if transposed else mtlconv.conv2d
-            y = function(x, w, b, weights_layout="litert", **options)
         for _ in range(self.pick(0, 1, 2, 3)):
             y = self.pick(self.affine, self.affine, self.binary, self.activation)(self.keep(y))
         return y
+
+    def block(self, x):
+        """Some of expand, depthwise, squeeze-and-excite, project and a padded residual."""
+        o, k, y = self.ops, self.keep, x
+        if self.pick(True, False):
+            y = k(self.layer(y, 12, activation="relu6"))
+        y = k(self.layer(y, y.shape[3], 3, y.shape[3], activation=self.pick(None, "hardswish")))
+        if self.pick(True, False):
+            squeezed = k(self.layer(o.mean(y, (1, 2), keepdims=True), 3, activation="relu"))
+            gates = self.layer(squeezed, y.shape[3] + 2, activation="sigmoid")
+            y = k(y * k(gates[..., 1:-1]))
+        zeros = self.pick((0, 0), (0, 3), (2, 2))
+        shortcut = k(o.pad(x, ((0, 0),) * 3 + (zeros,), "zeros", self.pick(0, 0, 0, 1)))
+        return self.layer(y, shortcut.shape[3]) + self.pick(shortcut, shortcut, 0)
+
+    def branches(self, x):
+        """Splits and nested concatenations, whose parts have other readers."""
+        axis, parts = self.pick(3, 3, 3, 1, 0), [x]
+        for _ in range(self.pick(2, 3, 4)):
+            y = self.pick(*parts)
+            first = self.random.randrange(y.shape[3])
+            window = self.pick(y, y, y[..., first : first + self.pick(1, 4, 8)])
+            outputs = self.pick(1, 4, 8) if axis == 3 else x.shape[3]
+            y = self.pick(
+                lambda v=window, n=outputs: self.layer(v, n, self.pick(1, 3), activation="tanh"),
+                lambda v=y: self.layer(v, v.shape[3]) + v,
+                lambda v=y: self.ops.concat([v, parts[-1]], axis=axis),
+                lambda v=window if axis == 3 else y: v,
+            )()
+            parts.append(self.keep(y))
+        return self.ops.concat(self.random.sample(parts, self.pick(2, 3)), axis=axis)
 
     def affine(self, x):
         c = self.broadcastable(x)
@@ -168,7 +200,7 @@ def build(ops, seed, *inputs):
     """The outputs of network `seed`, for two inputs of SHAPE."""
     b = Builder(ops, seed, inputs)
     steps = [b.convolution] * 3 + [b.rearrangement] * 2
-    steps += [b.affine, b.binary, b.activation, b.norm, b.reduction, b.image]
+    steps += [b.affine, b.binary, b.activation, b.norm, b.reduction, b.image, b.block, b.branches]
     for _ in range(b.random.randint(2, 12)):
         y = b.pick(*steps)(b.pick(*[b.values[-1]] * 8, *b.values))
         if y.size < 5000:

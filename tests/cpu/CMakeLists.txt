@@ -22,7 +22,7 @@ include(${root}/cmake/Cpu.cmake)
 include(${root}/cmake/KernelsHash.cmake)
 mtlconv_add_kernels_hash(mtlconv)
 
-foreach(name kernels runtime walks)
+foreach(name blocks kernels runtime walks)
   add_library(${name} OBJECT test_${name}.cpp)
   target_link_libraries(${name} PUBLIC mtlconv)
   target_compile_options(${name} PRIVATE -O1)

@@ -12,5 +12,6 @@ cmake --build "$build"
 
 export QEMU_LD_PREFIX=/usr/aarch64-linux-gnu
 qemu-aarch64 "$build/test_kernels" 500
+qemu-aarch64 "$build/test_blocks" 60
 qemu-aarch64 "$build/test_walks" 200
 qemu-aarch64 "$build/test_runtime" --no-fork

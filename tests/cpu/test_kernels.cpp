@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "cpu/convolution/method.h"
 #include "ops/conversion.h"
 #include "support.h"
 
@@ -80,6 +81,7 @@ Convolution draw_problem(Random& random) {
     if (activation == 1) f.low = 0;
     if (activation == 2) f.low = -0.5f, f.high = 0.75f;
     if (activation == 3) f.smooth = Smooth(random.between(1, 5));
+    if (activation == 4) f.smooth = Smooth::hardswish, f.has_slopes = p.filter.rows.size % 2;
     p.dtype = random.one_in(3) ? DType::float16 : DType::float32;
     p.batch = random.among({1, 1, 2, 3});
     const bool signal = random.one_in(10);
@@ -96,6 +98,17 @@ Convolution draw_problem(Random& random) {
         p.batch * std::max(p.image_inputs(), p.image_outputs()) < (large ? 1e6 : 2e5)) {
       return p;
     }
+  }
+}
+
+// Groups that a depthwise tile takes by diagonals.
+Convolution draw_narrow_groups(Random& random) {
+  for (;;) {
+    Convolution p = draw_problem(random);
+    p.filter.groups = random.among({1, 2, 3, 5, 13, 32});
+    p.filter.in_channels = p.filter.out_channels =
+        p.filter.groups * random.among({2, 2, 4, 4, 8, 16});
+    if (p.multiplies() < 1.5e6) return p;
   }
 }
 
@@ -150,10 +163,35 @@ Doubles doubles_of(const Array& array) {
   return values;
 }
 
+// The same for a single tap, which the pixels in the padding or between the phases do not have.
+Convolution wide_pointwise_problem(bool transposed) {
+  Convolution p;
+  p.filter.transposed = transposed;
+  p.filter.rows.stride = p.filter.columns.stride = transposed ? 2 : 1;
+  p.filter.in_channels = 100, p.filter.out_channels = 200;
+  p.set_input({1, 4, 9, 100}, Padding(1, 1, 1, 1), 0, "test", Layout::nhwc);
+  return p;
+}
+
 bool agrees(double value, double expected, double absolute, double relative) {
   if (std::isnan(expected)) return std::isnan(value);
   if (std::isinf(expected)) return value == expected;
   return std::abs(value - expected) <= absolute + relative * std::abs(expected);
+}
+
+// Some rows by themselves are those of `whole`, and no other row is written.
+void test_band(const Convolution& p, const cpu::Method& method, const Constants& weights,
+               const Array& x, const Array* residual, const Array& whole, Random& random) {
+  const int first = random.between(0, p.out_height - 1),
+            end = random.between(first + 1, p.out_height);
+  Array y(whole.size, p.dtype);
+  static_cast<const cpu::Banded&>(*method.prepare(p, method.repack(p, weights)))
+      .run_rows(x.host, residual ? residual->host : nullptr, y.host, {first, end});
+  for (Index i = 0; i < y.size; ++i) {
+    const Index row = i / (p.out_width * p.y_pitch()) % p.out_height;
+    require(agrees(y[i], row >= first && row < end ? whole[i] : NAN, 0, 0), method.name,
+            ": output ", i, " differs with only rows ", first, " to ", end);
+  }
 }
 
 void test_convolution(Convolution p, unsigned seed, Random& random,
@@ -191,6 +229,8 @@ void test_convolution(Convolution p, unsigned seed, Random& random,
                 ": threads change output ", i);
       }
     }
+    const auto& method = static_cast<const cpu::Method&>(*choice.kernel);
+    if (seed % 2 && method.is_banded()) test_band(p, method, weights, x, residual, y, random);
     ++runs[choice.kernel->name];
   }
 }
@@ -198,7 +238,7 @@ void test_convolution(Convolution p, unsigned seed, Random& random,
 // Winograd's method mixes a tile's inputs, and must still keep each within its windows.
 void test_containment(unsigned seed) {
   Random random(seed);
-  const Convolution p = draw_problem(random);
+  const Convolution p = seed % 4 ? draw_problem(random) : draw_narrow_groups(random);
   const Constants weights = random_weights(p, random);
   Array x(p.batch * p.image_inputs(), p.dtype);
   x.fill(random);
@@ -290,10 +330,18 @@ int main(int argc, char** argv) {
   const unsigned cases = argc > 1 ? std::atoi(argv[1]) : 1000;
   if (argc > 2) only_isa = argv[2];
   std::map<std::string, int> runs;
-  for (unsigned seed = 0; seed < cases + 2; ++seed) {
+  for (unsigned seed = 0; seed < cases; ++seed) {
     Random random(seed);
-    const auto conv = seed < cases ? draw_problem(random) : wide_problem(seed > cases);
-    test_convolution(conv, seed, random, runs);
+    test_convolution(draw_problem(random), seed, random, runs);
+  }
+  for (const bool transposed : {false, true}) {
+    Random random(cases);
+    test_convolution(wide_problem(transposed), cases, random, runs);
+    test_convolution(wide_pointwise_problem(transposed), cases, random, runs);
+  }
+  for (unsigned seed = 0; seed < cases / 4; ++seed) {
+    Random random(seed);
+    test_convolution(draw_narrow_groups(random), seed, random, runs);
   }
   for (unsigned seed = 0; seed < cases / 8; ++seed) {
     Random random(seed);

@@ -11,6 +11,7 @@ cmake --build "$build"
 
 echo "This processor:"
 "$build/test_kernels" 2000
+"$build/test_blocks" 1000
 "$build/test_walks" 1000
 echo "Emulated AVX-512 intrinsics:"
 "$build/test_emulated" 400 avx512

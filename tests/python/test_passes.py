@@ -107,7 +107,8 @@ def shuffled(x):
         (lambda x: x * ops.sigmoid(conv(ops.mean(x, (2, 3), keepdims=True), 1)), 3),
     ],
 )
-def test_what_the_passes_leave(between, launches):
+def test_what_the_passes_leave(between, launches, monkeypatch):
+    monkeypatch.setenv("MTLCONV_SKIP_PASSES", "fuse_blocks,share_memory")
     model = mtlconv.trace(lambda x: conv(between(conv(x))), device="cpu")
     assert model.plan(NCHW).launches == 4 + launches  # With a transposition at each end.
 

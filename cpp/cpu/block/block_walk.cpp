@@ -87,7 +87,8 @@ void BlockWalk::apply_gates(const Addresses& at, Index image, Range rows, void* 
   // The gates of several pixels make a run that is worth a call.
   const Index run = std::min(count, round_up<Index>(512, channels));
   float *const factors = scratch_floats(0, run), *const stage = scratch_floats(1, run);
-  const float* const given = gates.read(image * channels, channels, stage);
+  const float* const given =
+      gates.read(image * block_.input_slices[1].pitch(channels), channels, stage);
   for (Index i = 0; i < run; i += channels) std::copy_n(given, channels, factors + i);
   for (Index done = 0; done < count; done += run) {
     const Index length = std::min(run, count - done);

@@ -235,7 +235,6 @@ void Gemm::multiply(const Source& source, const PixelClass& pixels, const Index*
   a.first_kept = int(kept.begin);
   a.end_kept = int(kept.end);
   a.resumes = false;
-  a.next_weights = next;
   const Index width = panel.vectors * panels.lanes, tap_floats = panels.tap_steps * width;
   const Index row_floats =
       (whole_rows ? 1 : conv_.filter.columns.size - panel.first_column) * tap_floats;
@@ -253,6 +252,7 @@ void Gemm::multiply(const Source& source, const PixelClass& pixels, const Index*
       a.columns.x_step == a.depth) {
     a.depth *= std::exchange(a.columns.count, 1);
   }
+  a.next_weights = a.rows.count * a.columns.count == 1 ? next : nullptr;
   a.bias = packed.memory.floats() + panel.offset;
   a.weights = a.bias + width + pixels.rows->first_tap * row_floats +
               (first_column - panel.first_column) * tap_floats;

@@ -1,0 +1,144 @@
+"""The passes that suit a graph to its device: fused blocks, and parts that share memory."""
+
+import functools
+
+import numpy as np
+import pytest
+
+import mtlconv
+import numpy_ops
+import random_graphs
+from mtlconv import ops
+from runtimes import as_tuple
+
+SHAPE = 1, 6, 7, 16
+
+
+def run(network, shape=SHAPE, device="cpu", dtype="float32", tune=False):
+    """Check `network(ops, layer, x)` against float64, and return its model and results."""
+
+    def build(module, x):
+        return network(module, random_graphs.Builder(module, 0, []).layer, x)
+
+    x = np.random.default_rng(1).standard_normal(shape).astype(dtype)
+    model = mtlconv.trace(functools.partial(build, ops), device=device, dtype=dtype)
+    if tune:
+        model.tune(shape)
+    poisoned = tuple(np.full(each, np.nan, dtype) for each in model.output_shapes(shape))
+    results = as_tuple(model(x, out=poisoned))
+    for y, right in zip(results, as_tuple(build(numpy_ops, x.astype(float))), strict=True):
+        tolerance = (1e-5 if dtype == "float32" else 1e-2) * np.abs(right).max()
+        np.testing.assert_allclose(y, right, rtol=0, atol=tolerance)
+    return model, results
+
+
+def inverted_residual(o, layer, x):
+    wide = layer(layer(x, 96, activation="relu6"), 96, 3, 96, activation="relu6")
+    return layer(wide, 16) + x
+
+
+def padded_residual(o, layer, x):
+    return layer(layer(x, 16, 3, 16), 24) + o.pad(x, ((0, 0), (0, 0), (0, 0), (0, 8)))
+
+
+def squeeze_and_excite(o, layer, x):
+    squeezed = layer(o.mean(x, (1, 2), keepdims=True), 4, activation="relu")
+    return layer(x * layer(squeezed, 16, activation="sigmoid"), 32)
+
+
+def middle_is_an_output(o, layer, x):
+    middle = layer(x, 16, 3, 16)
+    return layer(middle, 16), middle
+
+
+def middle_is_the_residual(o, layer, x):
+    middle = layer(x, 16, 3, 16)
+    return layer(middle, 16) + middle
+
+
+@pytest.mark.parametrize(
+    ("network", "launches"),
+    [
+        (inverted_residual, 1),
+        (padded_residual, 1),
+        (squeeze_and_excite, 3),
+        (middle_is_an_output, 2),
+        (middle_is_the_residual, 2),
+    ],
+)
+def test_a_block_has_the_bits_of_its_layers(network, launches, dtype, one_thread, monkeypatch):
+    model, fused = run(network, dtype=dtype)
+    assert model.plan(SHAPE).launches == launches
+    monkeypatch.setenv("MTLCONV_SKIP_PASSES", "fuse_blocks")
+    np.testing.assert_array_equal(fused, run(network, dtype=dtype)[1])
+
+
+def test_a_block_s_wide_values_take_no_arena(one_thread):
+    shape = 2, 90, 100, 16
+    model, _ = run(inverted_residual, shape)
+    assert model.plan(shape).arena_bytes == 0
+    assert [row.kernel for row in model.profile(shape)] == ["block"]
+
+
+def inception(o, layer, x):
+    return layer(o.concat([layer(x, 16), layer(x, 32, 3), layer(x, 16, 3, 16)], 3), 8)
+
+
+def split(o, layer, x):
+    y = layer(x, 48)
+    return layer(y[..., :16], 16), layer(y[..., 16:], 32, 3, 32)
+
+
+def nested(o, layer, x):
+    inner = o.concat([layer(x, 16), layer(x, 16)], 3)
+    return o.concat([layer(x, 32), inner], 3), layer(inner, 16)
+
+
+def heads(o, layer, x):
+    return o.concat([layer(x, n).reshape(1, -1, 4) for n in (16, 32)], 1)
+
+
+@pytest.mark.parametrize(
+    ("network", "copies"),
+    [
+        (inception, 0),
+        (split, 0),
+        (nested, 0),
+        (heads, 0),
+        (lambda o, layer, x: o.concat([x, layer(x, 16)], 3), 1),  # An input stays where it is.
+        (lambda o, layer, x: o.concat([layer(x, 16)] * 2, 3), 2),
+        (lambda o, layer, x: (y := layer(x, 16), o.concat([y, layer(x, 16)], 3)), 1),
+    ],
+)
+def test_parts_are_written_and_read_in_place(network, copies, device, dtype):
+    model, _ = run(network, device=device, dtype=dtype)
+    if device == "cpu":  # On a GPU a profile takes seconds.
+        assert sum("copy" in row.kernel for row in model.profile(SHAPE)) == copies
+
+
+def test_sharing_saves_launches_on_every_device(device, monkeypatch):
+    shared = run(inception, device=device)[0].plan(SHAPE).launches
+    monkeypatch.setenv("MTLCONV_SKIP_PASSES", "share_memory")
+    assert run(inception, device=device)[0].plan(SHAPE).launches >= shared + 3
+
+
+@pytest.mark.parametrize("network", [inverted_residual, squeeze_and_excite, nested, split])
+def test_the_tuner_s_choices_are_right(network):
+    run(network, tune=True)
+
+
+def test_a_saved_model_is_fused_when_it_is_loaded(tmp_path, one_thread, monkeypatch):
+    model, _ = run(inverted_residual)
+    model.save(tmp_path / "fused", SHAPE)
+    assert mtlconv.load(tmp_path / "fused", device="cpu").plan().launches == 1
+    monkeypatch.setenv("MTLCONV_SKIP_PASSES", "fuse_blocks")
+    assert mtlconv.load(tmp_path / "fused", device="cpu").plan().launches == 3
+
+
+@pytest.fixture
+def one_thread():
+    """With more, whether a small block is worth fusing depends on their number."""
+    before = mtlconv.get_num_threads()
+    mtlconv.set_num_threads(1)
+    yield
+    mtlconv.set_num_threads(before)
