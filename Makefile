@@ -8,7 +8,7 @@
 # make test-slang               run the pointer-free dense kernel as WGSL, SPIR-V and GLSL
 # make test-neon                run the CPU back end's Arm kernels under qemu-user
 # make test-x86                 run its SSE2, AVX2 and AVX-512 kernels, emulated where need be
-# make models                   fetch the published models and ONNX's own cases, which the tests then run
+# make models                   fetch the published models and ONNX's own cases, for the tests and the benchmark
 # make agx                      print the kernels as M1 machine code, and hold them to their budget
 # make check-cuda               compile the CUDA back end, and load it with or without a driver
 # make lint                     check formatting and types

@@ -31,7 +31,10 @@ std::optional<Choice> tuned_among(const Choices& choices, Backend& backend, cons
   return recall_tuning(backend, op, choices);
 }
 
-// Null unless its best kernel takes it whole, and without copies.
+// A chain of the user's may be too ill conditioned on random data to compare with the CPU.
+bool is_tunable(const Operation& op) { return typeid(op) != typeid(Elementwise); }
+
+// Nothing unless its best kernel takes it whole, and without copies.
 std::optional<Choices> direct_choices(const Backend& backend, const Operation& op) {
   if (op.largest() >= kElementLimit) return {};
   Choices choices = rank(backend, op);
@@ -60,7 +63,7 @@ Gain gain_on(Backend& backend, const Tunings& tunings) {
         const auto choices = direct_choices(backend, *op);
         if (!choices) return -INFINITY;
         const auto tuned = tuned_among(*choices, backend, *op, tunings);
-        is_tuned &= tuned || typeid(*op) == typeid(Elementwise);
+        is_tuned &= tuned || !is_tunable(*op);
         estimated += sign * choices->front().seconds;
         measured += sign * tuned.value_or(choices->front()).seconds;
       }
@@ -73,8 +76,7 @@ Tunings tune(Backend& backend, const Graph& graph, Backend& host) {
   Tunings tunings;
   // Returns whether any kernel agrees.
   const auto time = [&](const Operation& op, const Choices& choices) {
-    // A chain of the user's may be too ill conditioned on random data to compare with the CPU.
-    if (typeid(op) == typeid(Elementwise) || tunings.count(tuning_key(op))) return true;
+    if (!is_tunable(op) || tunings.count(tuning_key(op))) return true;
     const auto fastest = fastest_choice(backend, op, choices, host);
     if (fastest) keep_tuning(backend, op, *fastest), tunings.emplace(tuning_key(op), *fastest);
     return fastest.has_value();

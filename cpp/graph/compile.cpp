@@ -23,7 +23,7 @@ Compiled compile(Backend& backend, Encoder& encoder, const Graph& given, Weights
                  const Tunings& tunings) {
   Compiled compiled;
   compiled.graph = std::make_shared<Graph>(specialized(given, gain_on(backend, tunings)));
-  compiled.checked = encoder.may_wait();
+  compiled.checked = encoder.may_wait(), compiled.host_threads = backend.host_threads();
   const Graph& graph = *compiled.graph;
   const std::vector<Node>& nodes = graph.nodes;
   const auto program_of = [&](const Node& node) {

@@ -11,8 +11,9 @@ struct Compiled {
   Program program;
   std::vector<int> step_nodes;  // The node that each step works for.
   std::size_t arena_bytes = 0, live_bytes = 0;
-  int last_output = 0;  // When it is finished, so are the others.
-  bool checked = true;  // False if first-use checks had to be put off.
+  int last_output = 0;   // When it is finished, so are the others.
+  int host_threads = 0;  // What is worth fusing depends on them.
+  bool checked = true;   // False if first-use checks had to be put off.
   std::vector<std::shared_ptr<const Packed>> packings;
 };
 

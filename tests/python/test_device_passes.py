@@ -80,6 +80,37 @@ def test_a_block_s_wide_values_take_no_arena(one_thread):
     assert [row.kernel for row in model.profile(shape)] == ["block"]
 
 
+def test_a_block_leaves_no_long_task(one_thread):
+    def launches(length):
+        layer = mtlconv.Conv2d(np.ones((16, 1, 1, 16)))
+        wide = mtlconv.Conv2d(np.ones((16, 1, 999, 16)))
+        model = mtlconv.trace(lambda x: layer(wide(x)), device="cpu")
+        return model.plan((1, 1, length, 16)).launches
+
+    assert (launches(1000), launches(30_000)) == (1, 2)
+
+
+def test_more_threads_get_a_new_plan(one_thread):
+    shape = 1, 1, 2000, 16
+    model, _ = run(inverted_residual, shape)
+    assert model.plan(shape).launches == 1
+    mtlconv.set_num_threads(4)
+    assert model.plan(shape).launches == 3  # One row is one task.
+
+
+def test_a_small_part_keeps_no_whole_alive(monkeypatch):
+    def taps(o, layer, x):
+        parts = []
+        for _ in range(20):
+            x = layer(x, 64, activation="tanh")
+            parts.append(x[..., :1])
+        return tuple(layer(part, 1) for part in parts)
+
+    shared = run(taps)[0].plan(SHAPE).arena_bytes
+    monkeypatch.setenv("MTLCONV_SKIP_PASSES", "share_memory")
+    assert shared <= 1.5 * run(taps)[0].plan(SHAPE).arena_bytes
+
+
 def inception(o, layer, x):
     return layer(o.concat([layer(x, 16), layer(x, 32, 3), layer(x, 16, 3, 16)], 3), 8)
 

@@ -210,6 +210,7 @@ std::shared_ptr<const Compiled> ModelState::compiled(Encoder& encoder, const Dev
     for (auto at = entries_.begin(); at != entries_.end(); ++at) {
       if (at->backend != &Access::backend(device) || at->shapes != shapes) continue;
       if (!at->compiled->checked && encoder.may_wait()) break;
+      if (at->compiled->host_threads != at->backend->host_threads()) break;
       entries_.splice(entries_.begin(), entries_, at);
       return at->compiled;
     }

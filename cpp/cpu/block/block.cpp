@@ -33,6 +33,8 @@ class BlockKernel final : public Kernel {
     if (bands.held_bytes > kMostHeldBytes) return;
     const Layers layers = choose(block);
     if (layers.methods.empty()) return;
+    // A task is at least a row, and sees no interrupt.
+    if (layers.total / block.batch / block.layers.back().out_height > kMaxTaskCycles) return;
     choices.push_back({this, seconds(block, bands, layers), layers.packing});
   }
 

@@ -2,6 +2,7 @@
 // whole, or read from there, if every op that touches it has a kernel for that, and that gains.
 #include <utility>
 
+#include "graph/arena.h"
 #include "graph/passes/passes.h"
 #include "ops/concatenation.h"
 
@@ -12,6 +13,9 @@ namespace {
 constexpr std::int64_t kAlignedElements = 8;
 // Each attempt to move a value asks about all of them.
 constexpr std::size_t kMostReaders = 32;
+// A part keeps the whole alive. One under this share of it may do so only for a few more nodes.
+constexpr std::size_t kSmallShare = 4;
+constexpr int kFewNodes = 8;
 
 // Where a value is: in the memory of node `root`, from `offset` on, and there maybe as a slice.
 struct Place {
@@ -65,7 +69,10 @@ class Placement {
       const Node& node = nodes_[id];
       places_.push_back(
           node.home < 0 ? Place{id} : place_within(node.home, node.result, node.op->output_slice));
+      lifetimes_.push_back(
+          {node.bytes(), node.op || node.inputs.empty() ? id : node.inputs[0], id});
       for (const int source : node.inputs) {
+        lifetimes_[source].last = id;
         if (readers_[source].empty() || readers_[source].back() != id)
           readers_[source].push_back(id);
       }
@@ -127,6 +134,14 @@ class Placement {
     const Node& node = nodes_[value];
     if (places_[value].root != value || is_output_[value] || node.inputs.empty()) return;
     if (readers_[value].size() > kMostReaders) return;
+    const Lifetime own = lifetimes_[value], whole = lifetimes_[place.root];
+    const Lifetime both = {whole.bytes, std::min(own.first, whole.first),
+                           std::max(own.last, whole.last)};
+    const bool in_arena = !is_output_[place.root] && !nodes_[place.root].inputs.empty();
+    if (in_arena && own.bytes < whole.bytes / kSmallShare &&
+        (both.last - both.first) - (whole.last - whole.first) > kFewNodes) {
+      return;
+    }
     // A concatenation takes its parts along.
     const std::vector<int> writers = node.op ? std::vector{value} : node.inputs;
     std::vector<int> touched = writers;
@@ -148,6 +163,7 @@ class Placement {
     }
     if (std::count(after.begin(), after.end(), nullptr) == 0 && gain_(before, after) > 0) {
       nodes_[copy].op = nullptr;
+      lifetimes_[place.root] = both;
     } else {
       for (const auto& [id, old] : undo) places_[id] = old;
     }
@@ -156,6 +172,7 @@ class Placement {
   std::vector<Node>& nodes_;
   const Gain& gain_;
   std::vector<Place> places_;
+  std::vector<Lifetime> lifetimes_;  // In nodes.
   std::vector<std::vector<int>> readers_;
   std::vector<bool> is_output_;
 };
