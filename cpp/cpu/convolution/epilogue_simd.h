@@ -17,12 +17,13 @@ MTLCONV_INLINE void clamp_all(Floats (&sums)[kCount], const Epilogue& epilogue) 
 // The activation of a light epilogue. slopes(i) gives those of sum i.
 template <int kCount, typename Slopes>
 MTLCONV_INLINE void activate_all(Floats (&sums)[kCount], const Epilogue& epilogue, Slopes slopes) {
-  if (epilogue.has_slopes) {
+  const bool only_clamps = __builtin_expect(epilogue.only_clamps, 1);
+  if (!only_clamps && epilogue.has_slopes) {
     MTLCONV_UNROLL
     for (int i = 0; i < kCount; ++i) sums[i] = sums[i] < 0 ? sums[i] * load(slopes(i)) : sums[i];
   }
   clamp_all(sums, epilogue);
-  if (epilogue.smooth == Smooth::none) return;
+  if (only_clamps || epilogue.smooth == Smooth::none) return;
   MTLCONV_UNROLL
   for (int i = 0; i < kCount; ++i) sums[i] = apply<Smooth::hardswish>(sums[i]);
 }

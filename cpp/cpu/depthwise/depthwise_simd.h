@@ -89,8 +89,9 @@ struct DepthwiseTile {
     }
 
     const Epilogue& epilogue = *a.epilogue;
-    const bool direct = epilogue.is_light && !epilogue.residual && !(kLean && epilogue.half);
-    if (__builtin_expect(direct && a.outputs >= kLanes, 1)) {
+    const bool is_light =
+        __builtin_expect(epilogue.only_clamps, 1) || (epilogue.is_light && !epilogue.residual);
+    if (__builtin_expect(is_light && a.outputs >= kLanes && !(kLean && epilogue.half), 1)) {
       activate_all(sums, epilogue, [weights](int) { return weights + kPieceSlopes * kLanes; });
       if (!kLean && epilogue.half) return store_lines<Half, kComplete>(sums, a, y);
       return store_lines<float, kComplete>(sums, a, y);
