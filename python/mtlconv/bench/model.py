@@ -85,8 +85,9 @@ def _measure(args: argparse.Namespace, dtype: str, with_limit: bool) -> Row:
     }
     row: Row = {"dtype": dtype, **models["planned"].plan(*args.shapes)._asdict()}
     if with_limit:
-        launches = models["planned"].profile(*args.shapes)
-        row["limit"] = sum(launch.share * launch.seconds for launch in launches)
+        # Like every time here, the least of several: a busy spell makes the device seem slower.
+        profiles = (models["planned"].profile(*args.shapes) for _ in range(args.rounds))
+        row["limit"] = min(sum(x.share * x.seconds for x in launches) for launches in profiles)
     name, peer = _peer(args, models["planned"], inputs)
     if peer:
         difference = float(np.max([_difference(call(), peer[1]) for call in calls.values()]))
