@@ -138,7 +138,7 @@ struct GemmTile {
     if constexpr (kFold == 1) {
       const int last = kVectors > 1 ? a.channels - kLanes : 0;
       if (direct) {
-        const auto channel = [last](int i) {
+        const auto channel = [&](int i) {
           return (i + 1) % kVectors ? i % kVectors * kLanes : last;
         };
         if (const auto* residual = static_cast<const float*>(a.epilogue->residual)) {

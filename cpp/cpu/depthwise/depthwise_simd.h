@@ -92,7 +92,7 @@ struct DepthwiseTile {
     const bool is_light =
         __builtin_expect(epilogue.only_clamps, 1) || (epilogue.is_light && !epilogue.residual);
     if (__builtin_expect(is_light && a.outputs >= kLanes && !(kLean && epilogue.half), 1)) {
-      activate_all(sums, epilogue, [weights](int) { return weights + kPieceSlopes * kLanes; });
+      activate_all(sums, epilogue, [&](int) { return weights + kPieceSlopes * kLanes; });
       if (!kLean && epilogue.half) return store_lines<Half, kComplete>(sums, a, y);
       return store_lines<float, kComplete>(sums, a, y);
     }
