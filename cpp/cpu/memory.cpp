@@ -13,7 +13,7 @@
 namespace mtlconv::cpu {
 namespace {
 
-using Block = Memory::Block;
+using Allocation = Memory::Allocation;
 
 constexpr std::size_t kCacheLine = 64, kHugePage = std::size_t{2} << 20;
 constexpr std::size_t kSmallestKept = std::size_t{64} << 10, kBytesKept = std::size_t{128} << 20;
@@ -31,7 +31,7 @@ class Spares {
   }
 
   // The latest that fits without much waste, since it is the likeliest to be in the cache.
-  Block take(std::size_t capacity) {
+  Allocation take(std::size_t capacity) {
     const std::lock_guard lock(mutex_);
     for (std::size_t i = count_; i-- > 0;) {
       if (blocks_[i].capacity >= capacity && blocks_[i].capacity / 2 < capacity) return remove(i);
@@ -39,7 +39,7 @@ class Spares {
     return {};
   }
 
-  void keep(Block block) {
+  void keep(Allocation block) {
     const std::lock_guard lock(mutex_);
     while (count_ == blocks_.size() || bytes_ + block.capacity > kBytesKept) {
       std::free(remove(0).address);
@@ -54,15 +54,15 @@ class Spares {
   }
 
  private:
-  Block remove(std::size_t index) {
-    const Block block = blocks_[index];
+  Allocation remove(std::size_t index) {
+    const Allocation block = blocks_[index];
     std::copy(blocks_.begin() + index + 1, blocks_.begin() + count_--, blocks_.begin() + index);
     bytes_ -= block.capacity;
     return block;
   }
 
   std::mutex mutex_;
-  std::array<Block, 16> blocks_{};
+  std::array<Allocation, 16> blocks_{};
   std::size_t count_ = 0, bytes_ = 0;
 };
 
@@ -79,8 +79,8 @@ void* allocate_large(std::size_t capacity) {
   return address;
 }
 
-Block acquire(std::size_t bytes) {
-  Block block{};
+Allocation acquire(std::size_t bytes) {
+  Allocation block{};
   if (bytes < kSmallestKept - kCacheLine) {
     // Aligning by hand is several times faster than the C library's aligned allocation.
     block = {std::malloc(bytes + kCacheLine), bytes + kCacheLine};
@@ -105,7 +105,7 @@ void* aligned(void* address) {
 
 Memory::Memory(std::size_t byte_size) : Memory(acquire(byte_size), byte_size) {}
 
-Memory::Memory(Block block, std::size_t byte_size)
+Memory::Memory(Allocation block, std::size_t byte_size)
     : Buffer(aligned(block.address), byte_size), block_(block) {}
 
 Memory::~Memory() {

@@ -16,14 +16,14 @@ class Memory final : public detail::Buffer {
 
   float* floats() const { return static_cast<float*>(host); }
 
-  struct Block {
+  struct Allocation {
     void* address;
     std::size_t capacity;
   };
 
  private:
-  Memory(Block block, std::size_t byte_size);
-  Block block_;
+  Memory(Allocation block, std::size_t byte_size);
+  Allocation block_;
 };
 
 }  // namespace mtlconv::cpu

@@ -101,7 +101,7 @@ void exercise(const std::string& file, Backend& gpu) {
   for (const Node& node : graph.nodes) {
     if (node.elements() > 100'000 || (node.op && node.op->work() > 1e6)) return;
   }
-  optimize(graph, "");
+  optimize(graph);
   graph.validate();
   const Floats ones(100'000, 1);
   std::vector<ArrayView> inputs;
