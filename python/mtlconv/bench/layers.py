@@ -36,7 +36,8 @@ def setting(row: Row) -> str:
     suffix = f", {threads} thread{'s' * (threads > 1)}" if threads else ""
     if "precision" in row:
         suffix += f", {row['precision']}"
-    return f"{row['dtype']}, batch {row['batch']}{suffix}"
+    batch = f", batch {row['batch']}" if "batch" in row else ""
+    return f"{row['dtype']}{batch}{suffix}"
 
 
 def _choice(plan: Plan) -> tuple[str, int, int]:
@@ -112,7 +113,7 @@ def _ratio(row: Row, plan: Row) -> float | None:
     return min(row["peers"].values()) / plan["seconds"] if row["peers"] else None
 
 
-def _grouped(rows: list[Row], key: Callable[[Row], str]) -> dict[str, list[Row]]:
+def grouped(rows: list[Row], key: Callable[[Row], str]) -> dict[str, list[Row]]:
     groups: dict[str, list[Row]] = {}
     for row in rows:
         groups.setdefault(key(row), []).append(row)
@@ -159,16 +160,16 @@ def _summary(op: str, label: str, rows: list[Row]) -> dict[str, str]:
 
 def summaries(rows: list[Row]) -> list[dict[str, str]]:
     lines = []
-    for op, group in _grouped(rows, lambda row: row["op"]).items():
-        parts = _grouped(group, setting)
+    for op, group in grouped(rows, lambda row: row["op"]).items():
+        parts = grouped(group, setting)
         if len({row["batch"] for row in group}) > 1:
-            parts |= _grouped(group, lambda row: setting(row | {"batch": "sizes together"}))
+            parts |= grouped(group, lambda row: setting(row | {"batch": "sizes together"}))
         lines += [_summary(op, label, part) for label, part in parts.items()]
     return lines
 
 
 def show(rows: list[Row]) -> None:
-    for label, group in _grouped(rows, setting).items():
+    for label, group in grouped(rows, setting).items():
         print(f"\n{label}")
         print_table([_line(row) for row in group], left=["layer", "kernel", "fastest peer"])
     print_table(summaries(rows), left=["geometric means", "setting"])
@@ -183,13 +184,13 @@ def plot(report: Report) -> Any:
     rows = [row for row in report["rows"] if row["peers"]]
     if not rows:
         raise ValueError("the chart shows ratios, but no peer was timed")
-    ops = list(_grouped(rows, lambda row: row["op"]))
-    settings = _grouped(rows, setting)
+    ops = list(grouped(rows, lambda row: row["op"]))
+    settings = grouped(rows, setting)
     figure = Figure(figsize=(8, 1.3 + 0.27 * len(ops) * (len(settings) + 1)), layout="constrained")
     axes = figure.subplots()
     height = 1 / (len(settings) + 1)
     for index, (label, group) in enumerate(settings.items()):
-        for number, (op, part) in enumerate(_grouped(group, lambda row: row["op"]).items()):
+        for number, (op, part) in enumerate(grouped(group, lambda row: row["op"]).items()):
             ratios = [_ratio(row, _final(row)) or 1 for row in part]
             mean = statistics.geometric_mean(ratios)
             y = ops.index(op) + (index - (len(settings) - 1) / 2) * height

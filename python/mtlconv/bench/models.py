@@ -11,6 +11,7 @@ from typing import Any
 
 from .._text import printable
 from . import model
+from .layers import grouped, setting
 from .measure import Report, Row, WrongResult, print_table, progress
 
 _PUBLISHED = Path("build/models/benchmark.json")
@@ -45,17 +46,9 @@ def measure(args: argparse.Namespace) -> Iterator[Row]:
             raise kind(f"{name}: {error}") from None
 
 
-def _by_setting(rows: list[Row]) -> dict[str, list[Row]]:
-    settings: dict[str, list[Row]] = {}
-    for row in rows:
-        threads = f", {row['threads']} thread{'s' * (row['threads'] > 1)}" if row["threads"] else ""
-        settings.setdefault(row["dtype"] + threads, []).append(row)
-    return settings
-
-
 def show(rows: list[Row]) -> None:
-    for setting, group in _by_setting(rows).items():
-        print(f"\n{setting}")
+    for label, group in grouped(rows, setting).items():
+        print(f"\n{label}")
         lines = [{"Model": row["name"], **model.cells(row)} for row in group]
         print_table(lines, left=["Model", "Peer"])
         if ratios := [model.ratio(row) for row in group if "peer" in row]:
@@ -71,14 +64,14 @@ def plot(report: Report) -> Any:
     if not rows:
         raise ValueError("the chart shows ratios, but no peer was timed")
     names = list(dict.fromkeys(row["name"] for row in sorted(rows, key=model.ratio)))
-    settings = _by_setting(rows)
+    settings = grouped(rows, setting)
     figure = Figure(figsize=(8, 1.4 + 0.12 * len(rows)), layout="constrained")
     axes = figure.subplots()
     height = 0.8 / len(settings)
-    for index, (setting, group) in enumerate(settings.items()):
+    for index, (name, group) in enumerate(settings.items()):
         ratios = [model.ratio(row) for row in group]
         places = [names.index(row["name"]) + 0.4 - (index + 0.5) * height for row in group]
-        label = f"{setting}: mean {statistics.geometric_mean(ratios):.2f}x"
+        label = f"{name}: mean {statistics.geometric_mean(ratios):.2f}x"
         axes.barh(places, [x - 1 for x in ratios], height, left=1, alpha=0.7, label=label)
     axes.axvline(1, color="black", linewidth=0.8)
     axes.xaxis.set_major_formatter("{x:g}x")
