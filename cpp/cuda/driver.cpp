@@ -8,6 +8,7 @@
 
 #include "base/report.h"
 #include "cuda/context.h"
+#include "gpu/pool.h"
 
 namespace mtlconv::gpu {
 
@@ -97,6 +98,37 @@ void* address_of(Address address) {
   return address.memory ? static_cast<char*>(address.memory->handle) + address.offset : nullptr;
 }
 
+using Addresses = std::array<void*, kMostBindings>;
+
+// A dispatch's arguments, as a kernel takes them.
+struct KernelArguments {
+  explicit KernelArguments(const Dispatch& dispatch) {
+    for (std::size_t i = 0; i < dispatch.buffer_count; ++i) {
+      addresses[i] = address_of(dispatch.buffers[i]);
+      pointers[i] = &addresses[i];
+    }
+    pointers[dispatch.buffer_count] = const_cast<void*>(dispatch.params);
+  }
+  KernelArguments(const KernelArguments&) = delete;
+
+  Addresses addresses = {};
+  void* pointers[kMostBindings + 1];
+};
+
+const CudaPipeline& pipeline_of(const Dispatch& dispatch) {
+  return *static_cast<const CudaPipeline*>(dispatch.pipeline);
+}
+
+// A CUDA graph, with a node for each dispatch and the addresses that it has now.
+struct Recording {
+  ~Recording() {
+    if (forked()) static_cast<void>(graph.release()), static_cast<void>(runnable.release());
+  }
+  Owned<cudaGraph_t> graph;
+  Owned<cudaGraphExec_t> runnable;
+  std::vector<std::pair<cudaGraphNode_t, Addresses>> nodes;
+};
+
 class CudaDriver : public Driver {
  public:
   CudaDriver(int index, const cudaDeviceProp& properties)
@@ -112,7 +144,8 @@ class CudaDriver : public Driver {
   Limits limits() const override {
     Limits limits;
     limits.architecture = Architecture::nvidia;
-    limits.has_matrix_units = limits.tables_in_params = true;
+    limits.has_matrix_units = limits.tables_in_params = limits.inlines_silu = true;
+    limits.can_replay = true;
     limits.cores = properties_.multiProcessorCount;
     limits.max_threads = properties_.maxThreadsPerBlock;
     limits.threadgroup_bytes = properties_.sharedMemPerBlockOptin;
@@ -203,31 +236,40 @@ class CudaDriver : public Driver {
   std::shared_ptr<CommandBuffer> dispatch(const Dispatch& dispatch) override {
     const InContext scope(context());
     if (!open_) open_ = std::make_shared<CudaCommands>(context_);
-    void* addresses[kMostBindings];
-    void* arguments[kMostBindings + 1];
-    for (std::size_t i = 0; i < dispatch.buffer_count; ++i) {
-      addresses[i] = address_of(dispatch.buffers[i]);
-      arguments[i] = &addresses[i];
-    }
-    arguments[dispatch.buffer_count] = const_cast<void*>(dispatch.params);
+    launch(dispatch, recording_ ? recorder() : stream());
+    return joined(1);
+  }
 
-    cudaLaunchAttribute overlap = {};
-    overlap.id = cudaLaunchAttributeProgrammaticStreamSerialization;
-    overlap.val.programmaticStreamSerializationAllowed = 1;
-    const auto& pipeline = *static_cast<const CudaPipeline*>(dispatch.pipeline);
-    const bool overlaps =
-        pipeline.awaits_inputs && gains_by_overlap(dispatch, properties_.multiProcessorCount);
-    const cudaStream_t target = recording_ ? recorder() : stream();
-    const cudaLaunchConfig_t config = {dim3(dispatch.groups),
-                                       dim3(dispatch.threads),
-                                       pipeline.shared_bytes,
-                                       target,
-                                       &overlap,
-                                       overlaps};
-    check(cudaLaunchKernelExC(&config, pipeline.kernel, arguments), "launch a kernel");
-    const auto commands = open_;
-    if (++open_dispatches_ >= kMostDispatches) flush();
-    return commands;
+  std::shared_ptr<CommandBuffer> replay(const std::vector<Dispatch>& dispatches,
+                                        std::shared_ptr<void>& kept) override {
+    const InContext scope(context());
+    if (!kept) {
+      kept = record([&](Recording& recording) {
+        for (const Dispatch& dispatch : dispatches) {
+          launch(dispatch, recorder());
+          cudaStreamCaptureStatus status;
+          const cudaGraphNode_t* last = nullptr;
+          check(cudaStreamGetCaptureInfo(recorder(), &status, nullptr, nullptr, &last), "record");
+          recording.nodes.emplace_back(*last, KernelArguments(dispatch).addresses);
+        }
+      });
+    }
+    auto& [graph, runnable, nodes] = *static_cast<Recording*>(kept.get());
+    for (std::size_t i = 0; i < nodes.size(); ++i) {
+      const Dispatch& dispatch = dispatches[i];
+      KernelArguments arguments(dispatch);
+      if (arguments.addresses == nodes[i].second) continue;
+      const CudaPipeline& pipeline = pipeline_of(dispatch);
+      const cudaKernelNodeParams params = {pipeline.kernel,        dim3(dispatch.groups),
+                                           dim3(dispatch.threads), unsigned(pipeline.shared_bytes),
+                                           arguments.pointers,     nullptr};
+      check(cudaGraphExecKernelNodeSetParams(runnable.get(), nodes[i].first, &params),
+            "change a recorded launch");
+      nodes[i].second = arguments.addresses;
+    }
+    if (!open_) open_ = std::make_shared<CudaCommands>(context_);
+    check(cudaGraphLaunch(runnable.get(), stream()), "launch recorded work");
+    return joined(int(nodes.size()));
   }
 
   void flush() override {
@@ -247,18 +289,25 @@ class CudaDriver : public Driver {
     };
     const cudaStream_t queue = stream();
     std::exception_ptr failure;
-    check(cudaStreamBeginCapture(recorder(), cudaStreamCaptureModeRelaxed), "start recording");
-    recording_ = true;
-    try {
-      mark(start);
-      enqueue();
-      mark(end);
-    } catch (...) {
-      failure = std::current_exception();
-    }
-    recording_ = false;
-    const cudaError_t result = run_recording(queue);
-    if (const auto commands = std::exchange(open_, nullptr)) commands->finish(result);
+    cudaError_t result = cudaErrorUnknown;
+    // What was queued before a failure still runs.
+    const std::shared_ptr<void> finish(nullptr, [&](void*) {
+      if (const auto commands = std::exchange(open_, nullptr)) commands->finish(result);
+    });
+    const auto recording = record([&](Recording&) {
+      recording_ = true;
+      try {
+        mark(start);
+        enqueue();
+        mark(end);
+      } catch (...) {
+        failure = std::current_exception();
+      }
+      recording_ = false;
+    });
+    result = cudaGraphUpload(recording->runnable.get(), queue);
+    if (result == cudaSuccess) result = cudaGraphLaunch(recording->runnable.get(), queue);
+    if (result == cudaSuccess) result = cudaStreamSynchronize(queue);
     if (failure) std::rethrow_exception(failure);
     check(result, "run timed work");
     float milliseconds = 0;
@@ -291,17 +340,51 @@ class CudaDriver : public Driver {
     return attributes;
   }
 
-  cudaError_t run_recording(cudaStream_t queue) {
-    cudaGraph_t graph = nullptr;
+  void launch(const Dispatch& dispatch, cudaStream_t target) const {
+    cudaLaunchAttribute overlap = {};
+    overlap.id = cudaLaunchAttributeProgrammaticStreamSerialization;
+    overlap.val.programmaticStreamSerializationAllowed = 1;
+    const CudaPipeline& pipeline = pipeline_of(dispatch);
+    const bool overlaps =
+        pipeline.awaits_inputs && gains_by_overlap(dispatch, properties_.multiProcessorCount);
+    const cudaLaunchConfig_t config = {dim3(dispatch.groups),
+                                       dim3(dispatch.threads),
+                                       pipeline.shared_bytes,
+                                       target,
+                                       &overlap,
+                                       overlaps};
+    check(cudaLaunchKernelExC(&config, pipeline.kernel, KernelArguments(dispatch).pointers),
+          "launch a kernel");
+  }
+
+  // The open command buffer, which has just got `count` more dispatches.
+  std::shared_ptr<CommandBuffer> joined(int count) {
+    const auto commands = open_;
+    if ((open_dispatches_ += count) >= kMostDispatches) flush();
+    return commands;
+  }
+
+  // Of what `fill` sends to recorder().
+  std::shared_ptr<Recording> record(const std::function<void(Recording&)>& fill) {
+    auto recording = std::make_shared<Recording>();
+    const auto end = [&] {
+      cudaGraph_t graph = nullptr;
+      const cudaError_t result = cudaStreamEndCapture(recorder(), &graph);
+      recording->graph = {graph, {context_, cudaGraphDestroy}};
+      return result;
+    };
+    check(cudaStreamBeginCapture(recorder(), cudaStreamCaptureModeRelaxed), "start recording");
+    try {
+      fill(*recording);
+    } catch (...) {
+      end();
+      throw;
+    }
+    check(end(), "record work");
     cudaGraphExec_t runnable = nullptr;
-    cudaError_t result = cudaStreamEndCapture(recorder(), &graph);
-    if (result == cudaSuccess) result = cudaGraphInstantiate(&runnable, graph);
-    if (result == cudaSuccess) result = cudaGraphUpload(runnable, queue);
-    if (result == cudaSuccess) result = cudaGraphLaunch(runnable, queue);
-    if (result == cudaSuccess) result = cudaStreamSynchronize(queue);
-    if (runnable) cudaGraphExecDestroy(runnable);
-    if (graph) cudaGraphDestroy(graph);
-    return result;
+    check(cudaGraphInstantiate(&runnable, recording->graph.get()), "prepare recorded work");
+    recording->runnable = {runnable, {context_, cudaGraphExecDestroy}};
+    return recording;
   }
 
   const int index_;

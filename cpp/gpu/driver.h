@@ -28,7 +28,9 @@ struct Limits {
   // Whether kernels find a constant table after their parameters, rather than in its buffer.
   bool tables_in_params = false;
   bool has_half_arithmetic = true;
-  int cores = 0;  // 0 if unknown.
+  bool can_replay = false;
+  bool inlines_silu = false;  // As its shaders' INLINES_SILU.
+  int cores = 0;              // 0 if unknown.
   // For a device whose speed may be far from the estimates. Its driver has
   // CommandBuffer::launch_seconds(), and allows flush() and waits inside time().
   bool needs_calibration = false;
@@ -101,6 +103,12 @@ class Driver {
   // Queues a launch, and returns the command buffer that it joined. A driver may submit a command
   // buffer when it has grown long.
   virtual std::shared_ptr<CommandBuffer> dispatch(const Dispatch& dispatch) = 0;
+  // The same for several, if Limits::can_replay. `recording` is the driver's to fill, and comes
+  // back with the same dispatches, of which only the buffers may differ. It may outlive the driver.
+  virtual std::shared_ptr<CommandBuffer> replay(const std::vector<Dispatch>&,
+                                                std::shared_ptr<void>& /*recording*/) {
+    throw std::logic_error("this driver cannot replay");
+  }
   // Submits the open command buffer, if there is one.
   virtual void flush() = 0;
   // Seconds on the GPU's clock for what `enqueue` dispatches. It runs that work and waits for it.

@@ -22,6 +22,9 @@ constexpr std::size_t kMostAhead = 8;
 // A launch with fewer threadgroups would be no shorter, as they all run at once.
 constexpr std::uint32_t kFewestGroups = 256;
 
+// Fewer steps start as soon one by one.
+constexpr std::size_t kFewestReplayed = 3;
+
 const GpuBuffer& own(const Buffer& buffer) { return static_cast<const GpuBuffer&>(buffer); }
 
 std::size_t pool_limit(const Limits& limits) {
@@ -357,11 +360,39 @@ Queue::Part Queue::next_part(const Step& step) {
   return part;
 }
 
+Dispatch Queue::whole_dispatch(const Step& step, const Arguments& arguments) {
+  Dispatch dispatch = {step.pipeline.get(), {},          step.bindings.size(), step.params.data(),
+                       step.params.size(),  step.groups, step.threads,         step.seconds};
+  for (std::size_t i = 0; i < dispatch.buffer_count; ++i) {
+    if (!arguments[i].buffer) continue;
+    const GpuBuffer& buffer = own(*arguments[i].buffer);
+    dispatch.buffers[i] = {buffer.block_.memory.get(), buffer.offset_ + arguments[i].offset};
+  }
+  return dispatch;
+}
+
+bool Queue::replay(const Program& program, const BoundBuffers& buffers) {
+  const std::vector<Step>& steps = program.steps();
+  if (!limits_.can_replay || steps.size() < kFewestReplayed) return false;
+  double seconds = 0;
+  for (const Step& step : steps) seconds += step.seconds;
+  Lock lock = acquire();
+  if (timing_ || seconds > kLongestSeconds) return false;
+  std::vector<Dispatch> dispatches;
+  dispatches.reserve(steps.size());
+  for (const Step& step : steps) dispatches.push_back(whole_dispatch(step, buffers.of(step)));
+  const auto commands = driver_->replay(dispatches, *program.recording);
+  for (const Step& step : steps) record(step, buffers.of(step), step.continues, commands);
+  lock.unlock();
+  pace(seconds, kMostAhead);
+  return true;
+}
+
 void Queue::submit(const Step& step, const Arguments& arguments, const Redirect* redirect) {
   alignas(16) std::byte params[kLargestParams + kLargestTable];
   std::copy(step.params.begin(), step.params.end(), params);
-  Dispatch dispatch = {step.pipeline.get(), {}, step.bindings.size(), params,
-                       step.params.size(),  0,  step.threads};
+  Dispatch dispatch = whole_dispatch(step, arguments);
+  dispatch.params = params;
   for (std::uint32_t first = 0; first < step.groups; first += dispatch.groups) {
     std::memcpy(params, &first, sizeof(first));
     const Part part = next_part(step);
@@ -369,13 +400,11 @@ void Queue::submit(const Step& step, const Arguments& arguments, const Redirect*
     dispatch.seconds = step.seconds * dispatch.groups / step.groups;
 
     Lock lock = acquire();
-    for (std::size_t i = 0; i < dispatch.buffer_count; ++i) {
-      if (!arguments[i].buffer) continue;
-      const GpuBuffer& buffer = own(*arguments[i].buffer);
-      dispatch.buffers[i] = {buffer.block_.memory.get(), buffer.offset_ + arguments[i].offset};
-      if (redirect) buffer.block_.reusable = false;  // Nothing will say when that work has ended.
-    }
     if (redirect) {
+      // Nothing will say when that work has ended.
+      for (const Argument& argument : arguments) {
+        if (argument.buffer) own(*argument.buffer).block_.reusable = false;
+      }
       (*redirect)(dispatch);
       continue;
     }

@@ -82,6 +82,8 @@ class Queue : public Backend {
   void launch(const Step& step, const Arguments& arguments) override {
     submit(step, arguments, nullptr);
   }
+  bool replay(const Program& program, const BoundBuffers& buffers) override;
+  static Dispatch whole_dispatch(const Step& step, const Arguments& arguments);
   void record(const Step& step, const Arguments& arguments, bool continues,
               const std::shared_ptr<CommandBuffer>& commands);
   void pace(double seconds, std::size_t most_ahead);

@@ -101,6 +101,7 @@ Compiled compile(Backend& backend, Encoder& encoder, const Graph& given, Weights
     }
     if (result.kind == Kind::output) compiled.last_output = result.index;
   }
+  compiled.program.recording = std::make_shared<std::shared_ptr<void>>();
   return compiled;
 }
 

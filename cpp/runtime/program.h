@@ -72,6 +72,10 @@ class Program {
   const std::vector<Step>& steps() const { return steps_; }
   const std::vector<std::size_t>& scratch() const { return scratch_; }  // In bytes.
 
+  // Set this for a finished program that will run often. A back end may keep there, under its own
+  // lock, whatever starts all the steps at once.
+  std::shared_ptr<std::shared_ptr<void>> recording;
+
  private:
   std::vector<Step> steps_;
   std::vector<std::size_t> scratch_;

@@ -20,6 +20,8 @@ using namespace metal;
 #define PREDICATES_LOADS false
 // Whether the instruction cache is so small that rare steps should be loops.
 #define SAVES_CODE true
+// Whether a register tile has room for an exponential for each output. See Limits::inlines_silu.
+#define INLINES_SILU false
 
 // A load takes a buffer's address, which all threads share, and one register of offset. A thread's
 // own pointer would take two, and several instructions to move.

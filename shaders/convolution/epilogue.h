@@ -1,5 +1,5 @@
 // What follows every kernel's sums: residual, slopes and clamp, in float32, then the store.
-// Comparisons rather than min and max let NaN through. Smooth activations are in finish.metal.
+// Comparisons rather than min and max let NaN through. Smooth activations are up to each family.
 #pragma once
 
 #include "convolution/indexing.h"
@@ -37,7 +37,10 @@ template <typename T>
 METAL_FUNC Epilogue<T> epilogue_of(Source<float> bias, Source<T> residual, Sink<T> y,
                                    CONSTANT(EpilogueParams) p) {
   const Epilogue<T> epilogue = {
-      bias, residual, y, {p.has_extras, p.has_residual, p.first_slope, p.aligned, p.low, p.high}};
+      bias,
+      residual,
+      y,
+      {p.has_extras, p.has_residual, p.first_slope, p.aligned, p.low, p.high, p.smooth}};
   return epilogue;
 }
 

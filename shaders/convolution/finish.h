@@ -15,5 +15,4 @@ struct FinishParams {
   uint y_pitch;
   Divisor blocks;  // Of a pixel's channels, a thread for each.
   uint splits;
-  uint smooth;  // A Smooth.
 };

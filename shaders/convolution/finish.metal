@@ -1,8 +1,7 @@
 // Passes that may follow a convolution, 4 outputs a thread: the sum of a split reduction, and the
-// smooth activations, which are too large to inline for every output of a tile.
-#include "convolution/epilogue.h"
+// smooth activations, for a kernel that has no room for them.
 #include "convolution/finish.h"
-#include "elementwise/functions.h"
+#include "convolution/smoothing.h"
 
 // Always in the same order, so that results repeat.
 template <bool ALIGNED>
@@ -37,8 +36,12 @@ METAL_FUNC void sum_splits(Source<float> partials, Source<float> bias, Source<T>
   await_inputs();
   const float4 sums = p.epilogue.aligned != 0 ? add_splits<true>(partials, start, count, p)
                                               : add_splits<false>(partials, start, count, p);
-  store_sums(epilogue_of(bias, residual, y, p.epilogue), block.quotient * p.y_pitch, channel, count,
-             sums);
+  const Epilogue<T> epilogue = epilogue_of(bias, residual, y, p.epilogue);
+  const uint pixel = block.quotient * p.y_pitch;
+  if (p.epilogue.smooth != 0) {
+    return store_smoothed(epilogue, pixel + channel, sums + read4(bias, channel));
+  }
+  store_sums(epilogue, pixel, channel, count, sums);
 }
 
 template <typename T>
@@ -50,14 +53,14 @@ METAL_FUNC void smooth(Sink<T> y, CONSTANT(FinishParams) p, Position at) {
   if (p.epilogue.aligned != 0) {
     float4 values = read4(y, first);
     ROLLED for (int c = 0; c < 4; ++c) {
-      values.x = smoothed(values.x, Smooth(p.smooth));
+      values.x = smoothed(values.x, Smooth(p.epilogue.smooth));
       values = rotated(values);
     }
     write4(y, first, values);
     return;
   }
   ROLLED for (uint i = first; i < first + min(p.channels - channel, 4u); ++i) {
-    write(y, i, smoothed(read(y, i), Smooth(p.smooth)));
+    write(y, i, smoothed(read(y, i), Smooth(p.epilogue.smooth)));
   }
 }
 

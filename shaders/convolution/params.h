@@ -50,10 +50,11 @@ struct Blocks {
 };
 
 struct EpilogueParams {
-  uint has_extras;  // A residual, slopes or an upper bound.
+  uint has_extras;  // A residual, slopes, an upper bound or a smooth activation.
   uint has_residual;
   uint first_slope;  // In the bias's buffer, or 0 for none.
   uint aligned;      // Whether a group's outputs can be written in fours.
   float low;
   float high;
+  uint smooth;  // A Smooth that the kernel itself applies. There are then no slopes or bounds.
 };

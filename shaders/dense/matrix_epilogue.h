@@ -1,6 +1,7 @@
 // How the sums of the kernels on the matrix tile reach device memory. `Params` is any family's.
 #pragma once
 
+#include "convolution/smoothing.h"
 #include "dense/gemm.h"
 #include "packed.h"
 #include "vectors.h"
@@ -44,6 +45,19 @@ METAL_FUNC void store_rows(Epilogue<T> e, Sink<float> partials, CONSTANT(MatrixG
   }
 }
 
+// The same for a single row, with a smooth activation. Only aligned outputs have one.
+template <int WIDTH, typename T>
+METAL_FUNC void store_smoothed_row(Epilogue<T> e, Shared band, uint row, uint index, Spot column,
+                                   float4 bias) {
+  const uint slot = row * MATRIX_BAND_PITCH(WIDTH);
+  const uint4 spot = read_words(band, slot + WIDTH / 4);
+  if ((spot.y & column.cuts) != 0) return;
+  store_smoothed(e, spot.x + column.offset, read_slot(band, slot + index) + bias);
+}
+
+template <int WIDTH, typename T>
+METAL_FUNC void store_smoothed_row(Epilogue<T>, Shared, uint, uint, Spot, float) {}
+
 // Stores a band: 16 rows of WIDTH sums, each followed by its position's spot. They are finished,
 // or the partial sums of a split. Neighbouring lanes take neighbouring columns, in vectors V, and
 // several rows where few columns are left.
@@ -60,6 +74,12 @@ METAL_FUNC void store_band(Epilogue<T> e, Sink<float> partials, CONSTANT(Params)
     if (index >= vectors) return;
     const Spot column = column_spot(first_column + index * SIZE, block.part, p.gemm);
     const V bias = read_vector<V>(e.bias, column.channel, adds_bias && p.grid.splits.value == 1);
+    if (SIZE > 1 && e.p.smooth != 0 && p.grid.splits.value == 1) {
+      ROLLED for (uint row = simd_lane >> bits; row < 16; row += 32 >> bits) {
+        store_smoothed_row<WIDTH>(e, band, row, index, column, bias);
+      }
+      continue;
+    }
     ROLLED for (uint row = simd_lane >> bits; row < APART; row += 32 >> bits) {
       store_rows<WIDTH, 16 / APART, APART>(e, partials, p.grid, band, block.split, row, index,
                                            column, bias);
@@ -88,6 +108,7 @@ struct PackedStore {
   Shared bias;
   float low;
   float high;
+  uint smooth;
   uint size;  // These two are MatrixGrid's.
   bool in_runs;
   uint columns;  // That exist, from its first on.
@@ -95,6 +116,11 @@ struct PackedStore {
   uint first_column;
   Part part;
 };
+
+template <typename T>
+METAL_FUNC float4 smoothed(PackedStore<T> store, float4 value) {
+  return smoothed_as<T>(value, store.smooth);
+}
 
 template <typename T, typename Params>
 METAL_FUNC Spot row_spot(PackedStore<T> store, uint row, CONSTANT(Params) p) {
@@ -118,6 +144,7 @@ METAL_FUNC void store_tile(thread Tile<T, TM, TN, WM>& tile, Epilogue<T> e, Sink
                                  advance(own_bias, column / 4),
                                  e.p.low,
                                  e.p.high,
+                                 e.p.smooth,
                                  p.grid.packed_size,
                                  TN <= WIDEST_RUNS && p.grid.in_runs != 0,
                                  p.gemm.N - left,

@@ -6,7 +6,7 @@
 template <int COUNT>
 METAL_FUNC void to_points(thread float (&v)[COUNT]) {
   constexpr int FIRST = COUNT - 5;
-  constexpr float A = WINOGRAD_NEAR(COUNT - 2), B = WINOGRAD_FAR(COUNT - 2);
+  constexpr float A = WINOGRAD_NEAR(COUNT), B = WINOGRAD_FAR(COUNT);
   const float d0 = v[FIRST], d1 = v[FIRST + 1], d2 = v[FIRST + 2], d3 = v[FIRST + 3];
   const float near_even = fma(-B * B, d1, d3), near_odd = fma(-B * B, d0, d2);
   const float far_even = fma(-A * A, d1, d3), far_odd = fma(-A * A, d0, d2);
@@ -19,10 +19,33 @@ METAL_FUNC void to_points(thread float (&v)[COUNT]) {
   if (COUNT == 6) v[COUNT - 1] = zero;
 }
 
-template <int SIZE, typename T>
+// For the points +-own, where the other two pairs are +-a and +-b.
+METAL_FUNC float2 point_pair(thread const float (&v)[7], float own, float a, float b) {
+  const float sum = a * a + b * b, product = a * a * b * b;
+  const float even = fma(product, v[1], fma(-sum, v[3], v[5]));
+  const float odd = fma(product, v[0], fma(-sum, v[2], v[4]));
+  return float2(fma(own, odd, even), fma(-own, odd, even));
+}
+
+METAL_FUNC void to_points(thread float (&v)[7]) {
+  constexpr float A = WINOGRAD_NEAR(7), B = WINOGRAD_FAR(7), C = WINOGRAD_MIDDLE;
+  constexpr float SUM = A * A + B * B, PRODUCT = A * A * B * B;
+  const float2 inner = point_pair(v, A, B, C), outer = point_pair(v, B, A, C);
+  const float2 middle = point_pair(v, C, A, B);
+  v[4] = fma(-C * C, fma(PRODUCT, v[0], fma(-SUM, v[2], v[4])),
+             fma(PRODUCT, v[2], fma(-SUM, v[4], v[6])));
+  v[0] = inner.x;
+  v[1] = inner.y;
+  v[2] = outer.x;
+  v[3] = outer.y;
+  v[5] = middle.x;
+  v[6] = middle.y;
+}
+
+template <int SIZE, int TAPS, typename T>
 METAL_FUNC void transform_inputs(Source<T> x, Sink<float> points, CONSTANT(WinogradParams) p,
                                  Position at) {
-  constexpr int COUNT = SIZE + 2;
+  constexpr int COUNT = SIZE + TAPS - 1;
   const uint number = thread_number(at);
   if (number >= p.point_pitch) return;
   const Share own = share_at<SIZE>(number, p);
@@ -44,5 +67,6 @@ METAL_FUNC void transform_inputs(Source<T> x, Sink<float> points, CONSTANT(Winog
   }
 }
 
-BOTH_TYPES(winograd3_inputs, WINOGRAD_INPUT_BUFFERS, WinogradParams, transform_inputs<3>)
-BOTH_TYPES(winograd4_inputs, WINOGRAD_INPUT_BUFFERS, WinogradParams, transform_inputs<4>)
+BOTH_TYPES(winograd3_inputs, WINOGRAD_INPUT_BUFFERS, WinogradParams, transform_inputs<3, 3>)
+BOTH_TYPES(winograd4_inputs, WINOGRAD_INPUT_BUFFERS, WinogradParams, transform_inputs<4, 3>)
+BOTH_TYPES(winograd3_5x5_inputs, WINOGRAD_INPUT_BUFFERS, WinogradParams, transform_inputs<3, 5>)

@@ -2,15 +2,16 @@
 #include "convolution/epilogue.h"
 #include "dense/winograd_outputs.h"
 #include "dense/winograd_tiles.h"
+#include "elementwise/swish.h"
 
 // Past this a tile may hold a NaN, an infinity or a fill value, which the transforms would spread
 // over all its outputs, or they may have overflowed.
 #define LARGEST_PRODUCTS 1e9f
 
-// One axis, in place. The last two places are then no outputs.
+// One axis, in place. The outputs come first.
 template <int COUNT>
 METAL_FUNC void from_points(thread float (&v)[COUNT]) {
-  constexpr float A = WINOGRAD_NEAR(COUNT - 2), B = WINOGRAD_FAR(COUNT - 2);
+  constexpr float A = WINOGRAD_NEAR(COUNT), B = WINOGRAD_FAR(COUNT);
   const float near_even = v[0] + v[1], near_odd = v[0] - v[1];
   const float far_even = v[2] + v[3], far_odd = v[2] - v[3];
   v[0] = near_even + far_even;
@@ -20,27 +21,36 @@ METAL_FUNC void from_points(thread float (&v)[COUNT]) {
   if (COUNT == 6) v[0] += v[COUNT - 1];
 }
 
+METAL_FUNC void from_points(thread float (&v)[7]) {
+  constexpr float A = WINOGRAD_NEAR(7), B = WINOGRAD_FAR(7), C = WINOGRAD_MIDDLE;
+  const float near_even = v[0] + v[1], far_even = v[2] + v[3], middle_even = v[5] + v[6];
+  v[1] = fma(A, v[0] - v[1], fma(B, v[2] - v[3], C * (v[5] - v[6])));
+  v[0] = near_even + far_even + middle_even;
+  v[2] = fma(A * A, near_even, fma(B * B, far_even, fma(C * C, middle_even, v[4])));
+}
+
 // The tile's plain sums, in which no input reaches past its windows. `taps` are
-// [input][tap][output].
-template <int SIZE, typename T>
+// [input][tap][output]. The filter's rows take turns, which keeps this rare step short.
+template <int TAPS, int SIZE, typename T>
 METAL_FUNC void sum_directly(thread float (&sums)[SIZE][SIZE], Source<T> x, Source<float> taps,
                              Share own, CONSTANT(Conv) conv) {
-  Patch<SIZE + 2> patch;
+  Patch<SIZE + TAPS - 1> patch;
   start(patch, own, conv);
   UNROLL for (int i = 0; i < SIZE; ++i) { UNROLL for (int j = 0; j < SIZE; ++j) sums[i][j] = 0.0f; }
-  ROLLED for (uint channel = 0; channel < conv.group_inputs; ++channel) {
-    float weights[9];
-    UNROLL for (uint tap = 0; tap < 9; ++tap) {
-      weights[tap] = read(taps, (channel * 9 + tap) * conv.weights_pitch);
-    }
-    UNROLL for (int row = 0; row < SIZE + 2; ++row) {
-      float values[SIZE + 2];
-      read_row(values, x, patch, patch.rows[row], channel, conv);
+  ROLLED for (int ky = 0; ky < conv.rows.taps; ++ky) {
+    int rows[SIZE];
+    list_inputs(rows, own.corner.row - conv.rows.pad + ky * conv.rows.dilation, conv.rows, conv);
+    ROLLED for (uint channel = 0; channel < conv.group_inputs; ++channel) {
+      float weights[TAPS];
+      UNROLL for (uint kx = 0; kx < TAPS; ++kx) {
+        weights[kx] = read(taps, ((channel * TAPS + uint(ky)) * TAPS + kx) * conv.weights_pitch);
+      }
       UNROLL for (int i = 0; i < SIZE; ++i) {
-        if (row < i || row > i + 2) continue;
+        float values[SIZE + TAPS - 1];
+        read_row(values, x, patch, rows[i], channel, conv);
         UNROLL for (int j = 0; j < SIZE; ++j) {
-          UNROLL for (int k = 0; k < 3; ++k) {
-            sums[i][j] = fma(values[j + k], weights[(row - i) * 3 + k], sums[i][j]);
+          UNROLL for (int kx = 0; kx < TAPS; ++kx) {
+            sums[i][j] = fma(values[j + kx], weights[kx], sums[i][j]);
           }
         }
       }
@@ -75,17 +85,18 @@ METAL_FUNC void store_tile(thread float (&sums)[SIZE][SIZE], Epilogue<T> e, Pixe
     UNROLL for (int i = 0; i < SIZE * SIZE; ++i) {
       values[i] = capped(sloped(values[i], slope), e.p.high);
     }
+    apply_swish<T>(values, e.p.smooth);
   }
   UNROLL for (int i = 0; i < SIZE * SIZE; ++i) {
     if (wanted[i]) write(e.y, offsets[i], raised(values[i], e.p.low));
   }
 }
 
-template <int SIZE, typename T>
+template <int SIZE, int TAPS, typename T>
 METAL_FUNC void transform_outputs(Source<T> x, Source<float> taps, Source<float> bias,
                                   Source<T> residual, Sink<T> y, Source<float> products,
                                   CONSTANT(WinogradParams) p, Position at) {
-  constexpr int COUNT = SIZE + 2;
+  constexpr int COUNT = SIZE + TAPS - 1;
   const uint number = thread_number(at);
   const Share own = share_at<SIZE>(number, p);
   if (number >= p.point_pitch || own.channel >= p.conv.group_outputs.value) return;
@@ -109,9 +120,12 @@ METAL_FUNC void transform_outputs(Source<T> x, Source<float> taps, Source<float>
     from_points(row);
     UNROLL for (int j = 0; j < SIZE; ++j) sums[i][j] = row[j];
   }
-  if (!(magnitude < LARGEST_PRODUCTS)) sum_directly(sums, x, advance(taps, channel), own, p.conv);
+  if (!(magnitude < LARGEST_PRODUCTS)) {
+    sum_directly<TAPS>(sums, x, advance(taps, channel), own, p.conv);
+  }
   store_tile(sums, epilogue_of(bias, residual, y, p.epilogue), own.corner, channel, p.conv);
 }
 
-BOTH_TYPES(winograd3_outputs, WINOGRAD_OUTPUT_BUFFERS, WinogradParams, transform_outputs<3>)
-BOTH_TYPES(winograd4_outputs, WINOGRAD_OUTPUT_BUFFERS, WinogradParams, transform_outputs<4>)
+BOTH_TYPES(winograd3_outputs, WINOGRAD_OUTPUT_BUFFERS, WinogradParams, transform_outputs<3, 3>)
+BOTH_TYPES(winograd4_outputs, WINOGRAD_OUTPUT_BUFFERS, WinogradParams, transform_outputs<4, 3>)
+BOTH_TYPES(winograd3_5x5_outputs, WINOGRAD_OUTPUT_BUFFERS, WinogradParams, transform_outputs<3, 5>)

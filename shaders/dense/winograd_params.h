@@ -3,10 +3,11 @@
 
 #include "convolution/params.h"
 
-// An axis of a tile with SIZE outputs has the points +-NEAR, +-FAR and infinity, and then 0 if SIZE
-// is 4. float32 holds their powers exactly, and they were chosen to magnify rounding errors least.
-#define WINOGRAD_NEAR(SIZE) ((SIZE) == 4 ? 0.6875f : 0.375f)
-#define WINOGRAD_FAR(SIZE) ((SIZE) == 4 ? 1.5f : 1.25f)
+// An axis has COUNT points: +-NEAR, +-FAR and infinity, and then 0 if COUNT is 6, or +-MIDDLE if it
+// is 7. float32 holds their powers exactly, and they were chosen to magnify rounding errors least.
+#define WINOGRAD_NEAR(COUNT) ((COUNT) == 7 ? 0.3125f : (COUNT) == 6 ? 0.6875f : 0.375f)
+#define WINOGRAD_FAR(COUNT) ((COUNT) == 7 ? 1.625f : (COUNT) == 6 ? 1.5f : 1.25f)
+#define WINOGRAD_MIDDLE 0.875f
 
 // A launch takes a chunk of the tiles. Their points, or products, are
 // [point][group][tile][channel].

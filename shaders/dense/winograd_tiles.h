@@ -1,6 +1,7 @@
-// What the two transforms of Winograd's method F(SIZE x SIZE, 3x3) share. The first makes SIZE + 2
-// points each way of a tile's inputs. A matrix product then takes each point over the channels, and
-// the second makes the tile's outputs of those products. A thread has one channel of one tile.
+// What the two transforms of Winograd's method F(SIZE x SIZE, TAPS x TAPS) share. The first makes
+// SIZE + TAPS - 1 points each way of a tile's inputs. A matrix product then takes each point over
+// the channels, and the second makes the tile's outputs of those products. A thread has one channel
+// of one tile.
 #pragma once
 
 #include "convolution/list_inputs.h"

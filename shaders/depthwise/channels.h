@@ -1,9 +1,9 @@
 // What the depthwise kernels share. A thread has one of the vectors of channels in vectors.h.
 #pragma once
 
-#include "arithmetic.h"
 #include "convolution/epilogue.h"
 #include "convolution/list_inputs.h"
+#include "elementwise/swish.h"
 #include "vectors.h"
 
 METAL_FUNC float2 sloped(float2 value, float2 slopes) {
@@ -46,7 +46,7 @@ METAL_FUNC typename Forms<V, T>::Held finished(Epilogue<T> e, V value) {
 }
 
 // with_extras() of the first `count` of `values`, at least one, which lie `pitch` apart.
-template <typename T, typename V, int COUNT>
+template <bool SWISHES, typename T, typename V, int COUNT>
 METAL_FUNC void add_extras(Epilogue<T> e, uint first, uint pitch, int count,
                            thread const uint (&channels)[COUNT], thread V (&values)[COUNT]) {
   typedef typename Forms<V, T>::Wide Wide;
@@ -64,6 +64,7 @@ METAL_FUNC void add_extras(Epilogue<T> e, uint first, uint pitch, int count,
       wide[i] = sloped(wide[i], read_vector<Wide>(e.bias, e.p.first_slope + channels[i]));
     }
   }
+  if (SWISHES) apply_swish<T>(wide, e.p.smooth);
   UNROLL for (int i = 0; i < COUNT; ++i) assign(values[i], capped(wide[i], e.p.high));
 }
 
@@ -86,12 +87,12 @@ METAL_FUNC void write_spaced(Sink<T> y, uint first, uint pitch, int count,
 }
 
 // Stores the first `count` of `values`, at least one, `pitch` apart.
-template <typename T, typename V, int COUNT>
+template <bool SWISHES = false, typename T, typename V, int COUNT>
 METAL_FUNC void store_row(Epilogue<T> e, uint first, uint pitch, int count, uint channel,
                           thread V (&values)[COUNT]) {
   uint channels[COUNT];
   UNROLL for (int i = 0; i < COUNT; ++i) channels[i] = channel;
-  if (e.p.has_extras != 0) add_extras(e, first, pitch, count, channels, values);
+  if (e.p.has_extras != 0) add_extras<SWISHES>(e, first, pitch, count, channels, values);
   typename Forms<V, T>::Held results[COUNT];
   UNROLL for (int i = 0; i < COUNT; ++i) results[i] = finished(e, values[i]);
   write_spaced(e.y, first, pitch, max(count, 1), results);

@@ -196,7 +196,7 @@ METAL_FUNC void depthwise(Source<T> x, Source<T> weights, Source<float> bias, So
     }
     is_finished = (open_rows & (1u << (OPEN - 1))) != 0;
     if (is_finished && epilogue.p.has_extras != 0) {
-      add_extras(epilogue, out, y_pitch, width, channels, sums[OPEN - 1]);
+      add_extras<CHANNELS == 0>(epilogue, out, y_pitch, width, channels, sums[OPEN - 1]);
     }
   }
   while (LOADS_AHEAD ? walk.opened % (1u << OPEN) != 0

@@ -73,7 +73,8 @@ METAL_FUNC void depthwise(Source<T> x, Source<T> weights, Source<float> bias, So
   const uint row_step = output_offset(conv, 0, 1, 0);
   if (epilogue.p.has_extras != 0) {
     UNROLL for (int r = 0; r < ROWS; ++r) {
-      add_extras(epilogue, first + uint(min(r, rows - 1)) * row_step, 4, WIDTH, channels, sums[r]);
+      add_extras<false>(epilogue, first + uint(min(r, rows - 1)) * row_step, 4, WIDTH, channels,
+                        sums[r]);
     }
   }
   UNROLL for (int r = 0; r < ROWS; ++r) {

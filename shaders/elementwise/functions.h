@@ -2,8 +2,7 @@
 // result is nearly subnormal, passes NaN on, and has its limits at the infinities.
 #pragma once
 
-#include "arithmetic.h"
-#include "convolution/smooth.h"
+#include "elementwise/swish.h"
 
 // `scale` times the standard normal distribution's tail beyond z, for z from 0 to 15. The
 // polynomial is a minimax fit, with a relative error of 2e-7.
@@ -38,12 +37,9 @@ METAL_FUNC float smoothed(float value, Smooth kind) {
     const float z = min_or_nan(fabs(value), 15.0f);
     return max_or_nan(value, 0.0f) - normal_tail(z, z);
   }
-  if (kind == Smooth::hardswish) {
-    const float bounded = max_or_nan(value, -3.0f);
-    return bounded * (min_or_nan(bounded + 3.0f, 6.0f) * (1.0f / 6.0f));
-  }
-  const float gate = reciprocal(1.0f + precise::exp(-value));
-  return kind == Smooth::sigmoid ? gate : max_or_nan(value, -128.0f) * gate;
+  if (kind == Smooth::hardswish) return hard_swish(value);
+  const float gate = logistic<float>(value);
+  return kind == Smooth::sigmoid ? gate : at_least(value, -128.0f) * gate;
 }
 
 // Below 1 it is a minimax fit.

@@ -3,10 +3,8 @@
 // where a result is out of float16's range.
 #pragma once
 
-#include "arithmetic.h"
 #include "elementwise/instruction.h"
-
-#define LOG2_OF_E 1.44269504f
+#include "elementwise/swish.h"
 
 METAL_FUNC float quick_exp(float value) { return rough_exp2(value * LOG2_OF_E); }
 
@@ -77,9 +75,9 @@ METAL_FUNC float quickly(float a, float b) {
     case Opcode::exp: return quick_exp(a);
     case Opcode::log: return quick_log2(a) * (1.0f / LOG2_OF_E);
     case Opcode::erf: return quick_erf(a);
-    case Opcode::sigmoid: return reciprocal(1.0f + quick_exp(-a));
+    case Opcode::sigmoid: return logistic<half>(a);
     case Opcode::tanh: return quick_tanh(a);
-    case Opcode::silu: return max_or_nan(a, -128.0f) * reciprocal(1.0f + quick_exp(-a));
+    case Opcode::silu: return swish<half>(a);
     default: return fma(-z, quick_normal_tail(z), max_or_nan(a, 0.0f));
   }
   // clang-format on

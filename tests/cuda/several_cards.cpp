@@ -29,7 +29,7 @@ int card_count = 4;
 int ptx_version = 90;
 thread_local CUcontext pushed[8];
 thread_local int depth = 0;
-int recorded_launches = 0, early_launches = 0;
+int recorded_launches = 0, early_launches = 0, changed_launches = 0, replays = 0;
 
 // With no context current, the runtime makes one on device 0.
 cudaError_t in_context() {
@@ -93,6 +93,21 @@ cudaError_t cudaLaunchKernelExC(const cudaLaunchConfig_t* config, const void*, v
   early_launches += config->numAttrs;
   return run_on(config->stream);
 }
+#if CUDART_VERSION >= 13000
+#define EDGES const cudaGraphEdgeData**,
+#else
+#define EDGES
+#endif
+cudaError_t cudaStreamGetCaptureInfo(cudaStream_t stream, cudaStreamCaptureStatus*,
+                                     unsigned long long*, cudaGraph_t*,
+                                     const cudaGraphNode_t** last, EDGES size_t*) {
+  static const cudaGraphNode_t node = nullptr;
+  return *last = &node, run_on(stream);
+}
+cudaError_t cudaGraphExecKernelNodeSetParams(cudaGraphExec_t, cudaGraphNode_t,
+                                             const cudaKernelNodeParams*) {
+  return ++changed_launches, in_context();
+}
 cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attributes, const void*) {
   *attributes = {};
   return attributes->ptxVersion = ptx_version, in_context();
@@ -118,7 +133,7 @@ cudaError_t cudaEventElapsedTime(float*, cudaEvent_t, cudaEvent_t) { return in_c
 cudaError_t cudaEventDestroy(cudaEvent_t) { return in_context(); }
 cudaError_t cudaGraphInstantiate(cudaGraphExec_t* g, cudaGraph_t, unsigned long long) { return make(g); }
 cudaError_t cudaGraphUpload(cudaGraphExec_t, cudaStream_t s) { return run_on(s); }
-cudaError_t cudaGraphLaunch(cudaGraphExec_t, cudaStream_t s) { return run_on(s); }
+cudaError_t cudaGraphLaunch(cudaGraphExec_t, cudaStream_t s) { return ++replays, run_on(s); }
 cudaError_t cudaGraphExecDestroy(cudaGraphExec_t) { return in_context(); }
 cudaError_t cudaGraphDestroy(cudaGraph_t) { return in_context(); }
 cudaError_t cudaLibraryLoadData(cudaLibrary_t* library, const void*, cudaJitOption*, void**, unsigned,
@@ -177,9 +192,18 @@ void use(std::unique_ptr<gpu::Driver> driver) {
   driver->time([&] { launch(plain); });
   launch(plain);
   require(recorded_launches == 1, recorded_launches, " launches were recorded");
+
+  std::vector<gpu::Dispatch> three(3, {plain.get(), {{{memory.get()}}}, 1});
+  std::shared_ptr<void> recording;
+  for (const std::size_t offset : {0, 0, 8, 8}) {
+    three[2].buffers[0].offset = offset;
+    driver->replay(three, recording);
+  }
+  require(recorded_launches == 4 && replays == 5, "replays are not recorded once");
+  require(changed_launches == 1, changed_launches, " launches were changed, but one had moved");
   driver->download({memory.get()}, bytes, 16);
   driver.reset();
-  std::thread([&] { memory.reset(), commands.reset(); }).join();
+  std::thread([&] { memory.reset(), commands.reset(), recording.reset(); }).join();
 }
 
 }  // namespace

@@ -145,7 +145,7 @@ def test_bench_models(run, tmp_path, monkeypatch):
         assert message in run(*words)[0]
     (tmp_path / "list.json").write_text('[{"file": "free.onnx", "shapes": [[1, 2, 4, 5]]}]')
     status, table = run(*words, "--threads=1", "--json=report.json")
-    assert status == 0 and "| free " in table and "Of 1 ratios" in table
+    assert status == 0 and "| free " in table and "of 1 ratios" in table
     assert run("bench", "--load=report.json") == (0, table)
     right = mtlconv.Model.__call__
     monkeypatch.setattr(mtlconv.Model, "__call__", lambda *given: right(*given) + 1)

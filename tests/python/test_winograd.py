@@ -12,8 +12,10 @@ from support import EMULATED, assert_right, assert_same, each_gpu
 
 pytestmark = each_gpu
 PLAIN = Case("conv2d", (2, 9, 10, 16), (16, 3, 3, 16), padding="same")
-# Of the largest output, as docs/python.md states it.
-ERRORS = {64: 3e-6, 512: 7e-6, 1024: 1e-5, 4096: 1e-5}
+WIDE = replace(PLAIN, w=(16, 5, 5, 16))
+# By taps and inputs: of the largest output, as docs/python.md states it.
+ERRORS = {(3, 64): 3e-6, (3, 512): 7e-6, (3, 1024): 1e-5, (3, 4096): 1e-5}
+ERRORS |= {(5, 64): 4e-6, (5, 512): 1e-5}
 
 
 def offered(trial, gpu, **options):
@@ -29,10 +31,10 @@ def one_of_each_size(trial, gpu):
     return kernels.values()
 
 
-@pytest.mark.parametrize("inputs", ERRORS)
+@pytest.mark.parametrize(("taps", "inputs"), ERRORS)
 @pytest.mark.parametrize("data", ["normal", "rectified", "all positive", "wide range"])
-def test_the_error_is_as_stated(gpu, inputs, data):
-    trial = Trial(replace(PLAIN, x=(1, 8, 8, inputs), w=(16, 3, 3, inputs), bias=False))
+def test_the_error_is_as_stated(gpu, taps, inputs, data):
+    trial = Trial(replace(PLAIN, x=(1, 8, 8, inputs), w=(16, taps, taps, inputs), bias=False))
     if data in ("rectified", "all positive"):
         trial.x = np.maximum(trial.x, 0)
     if data == "all positive":
@@ -42,7 +44,7 @@ def test_the_error_is_as_stated(gpu, inputs, data):
     expected = trial.case.convolve(trial.x, trial.w)
     for kernel in one_of_each_size(trial, gpu):
         error = np.abs(trial.run(gpu, kernel) - expected).max() / np.abs(expected).max()
-        assert error < ERRORS[inputs], kernel
+        assert error < ERRORS[taps, inputs], kernel
 
 
 T = {"op": "conv_transpose2d"}
@@ -57,6 +59,10 @@ SHAPES = {
     "dilated reflection": {"dilation": (2, 3), "padding_mode": "reflect", "dtype": "float16"},
     "transposed": T | {"padding": ((0, 0), (0, 0)), "dilation": (1, 2), "residual": True},
     "transposed and cropped": T | {"padding": ((3, 1), (0, 4)), "output_padding": (1, 2)},
+    "5x5 in odd groups": {"x": (2, 7, 8, 34), "w": (38, 5, 5, 17), "activation": "prelu"},
+    "5x5 with the most zeros": {"w": WIDE.w, "padding": ((4, 0), (1, 4)), "residual": True},
+    "5x5 dilated": {"w": WIDE.w, "dilation": (2, 3), "padding_mode": "wrap", "dtype": "float16"},
+    "5x5 transposed": T | {"w": WIDE.w, "padding": ((1, 0), (0, 3))},
 }
 
 
@@ -87,11 +93,12 @@ def test_a_model_of_deep_layers_takes_it_with_bounded_scratch(gpu):
 
 
 @pytest.mark.parametrize("value", [np.nan, -np.inf, 3e38, -1e20])
-def test_an_extreme_value_stays_in_its_windows(gpu, value):
-    trial = Trial(PLAIN)
+@pytest.mark.parametrize("case", [PLAIN, WIDE], ids=["3x3", "5x5"])
+def test_an_extreme_value_stays_in_its_windows(gpu, case, value):
+    trial = Trial(case)
     trial.w /= 8  # So that no plain sum overflows, while the transforms may.
     for kernel in one_of_each_size(trial, gpu):
-        neighbour = Trial(PLAIN).x[1]
+        neighbour = Trial(case).x[1]
         trial.x[:] = neighbour
         alone = trial.run(gpu, kernel)[1]
         for place in np.s_[0, 4, 5, 3], np.s_[0, 1:3, 1:3, :2], np.s_[0]:
@@ -106,6 +113,7 @@ def test_what_rules_it_out(gpu):
     assert not offered(Trial(PLAIN), gpu, precision="strict")
     assert not offered(Trial(replace(PLAIN, padding=((0, 3), (0, 0)))), gpu)
     assert not offered(Trial(replace(PLAIN, x=(1, 4, 4, 4100), w=(16, 3, 3, 4100))), gpu)
+    assert not offered(Trial(replace(PLAIN, x=(1, 4, 4, 516), w=(16, 5, 5, 516))), gpu)
 
 
 def test_a_single_call_does_not_pack_for_it_where_that_takes_longer(gpu):

@@ -10,6 +10,7 @@ using namespace metal;
 #define LOADS_AHEAD true
 #define PREDICATES_LOADS true
 #define SAVES_CODE false
+#define INLINES_SILU true
 #define IF_RARE(flag) if ((flag) != 0)
 #define UNROLL _Pragma("unroll")
 #define ROLLED _Pragma("unroll 1")

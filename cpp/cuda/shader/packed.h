@@ -1,8 +1,9 @@
 // The short way from NVIDIA's tile to device memory, for float16 results with nothing but a bias
-// and a clamp: the counterpart of shaders/apple/packed.h. Each lane finishes its own sums, so only
-// halves pass through shared memory, a band of 16 rows at a time.
+// and an activation: the counterpart of shaders/apple/packed.h. Each lane finishes its own sums, so
+// only halves pass through shared memory, a band of 16 rows at a time.
 #pragma once
 
+#include "halves.h"
 #include "tile.h"
 
 // A lane's two results in the upper 8 rows of a band, and the two below them.
@@ -105,6 +106,20 @@ METAL_FUNC void fill(Band<TN> band, Tile<half, TM, TN, WM>& tile, uint index, co
   __syncwarp();
 }
 
+// In a loop, which the registers that hold the sums would not allow.
+template <int TN, typename Store>
+METAL_FUNC void smooth_band(Band<TN> band, const Store& store) {
+  constexpr uint ROW_SLOTS = Band<TN>::WIDTH / 8;
+  ROLLED for (uint index = threadIdx.x % 32; index < 16 * ROW_SLOTS; index += 32) {
+    const uint slot = index / ROW_SLOTS * Band<TN>::PITCH + index % ROW_SLOTS;
+    const uint4 bits = read_words(band.rows, slot);
+    const Half4 low = narrowed(smoothed(store, widened(Half4{{bits.x}, {bits.y}})));
+    const Half4 high = narrowed(smoothed(store, widened(Half4{{bits.z}, {bits.w}})));
+    write_words(band.rows, slot, uint4(low.low.bits, low.high.bits, high.low.bits, high.high.bits));
+  }
+  __syncwarp();
+}
+
 // LANES lanes take neighbouring Bits of a row, from the `first` on, and the others further rows.
 template <typename Bits, uint LANES, int TN, typename Store, typename Params>
 METAL_FUNC void store_columns(Band<TN> band, uint first_column, uint first, const Store& store,
@@ -139,8 +154,8 @@ METAL_FUNC bool store_packed(Tile<half, TM, TN, WM>& tile, const Store& store, S
   if (store.in_runs) return store_runs(tile, store, shared, p), true;
   constexpr uint WIDTH = Band<TN>::WIDTH, COUNT = Band<TN>::COUNT;
   const Band<TN> band = {advance(shared, threadIdx.x / 32 * 16 * Band<TN>::PITCH)};
-  if (store.size == 8) {
-    constexpr uint LANES = WIDTH > 64 ? 16 : WIDTH > 32 ? 8 : WIDTH > 16 ? 4 : 2;
+  constexpr uint LANES = WIDTH > 64 ? 16 : WIDTH > 32 ? 8 : WIDTH > 16 ? 4 : 2;
+  if (store.size == 8 && store.smooth == 0) {
     UNROLL for (uint index = 0; index < TM / 16 * COUNT; ++index) {
       fill(band, tile, index, store, p);
       store_columns<uint4, LANES>(band, index % COUNT * WIDTH, 0, store, p);
@@ -152,7 +167,10 @@ METAL_FUNC bool store_packed(Tile<half, TM, TN, WM>& tile, const Store& store, S
     const uint first_column = index % COUNT * WIDTH;
     if (first_column >= store.columns) continue;
     fill(band, tile, index, store, p);
-    if (store.size == 1) {
+    if (store.smooth != 0) smooth_band(band, store);
+    if (store.size == 8) {
+      store_columns<uint4, LANES>(band, first_column, 0, store, p);
+    } else if (store.size == 1) {
       store_narrow<unsigned short>(band, first_column, store, p);
     } else {
       store_narrow<uint>(band, first_column, store, p);

@@ -41,7 +41,6 @@ FinishParams finish_params(const Convolution& conv, int splits) {
   p.y_pitch = uint(conv.y_pitch());
   p.blocks = divisor(ceil_div(p.channels, 4u));
   p.splits = splits;
-  p.smooth = uint(conv.filter.smooth);
   return p;
 }
 
@@ -54,9 +53,20 @@ Step finish_step(const Shader& shader, const std::string& pass, DType dtype,
 
 }  // namespace
 
+Convolution first_pass(Convolution conv, Smoothing smoothing, const Limits& limits) {
+  Filter& filter = conv.filter;
+  const Smooth kind = filter.smooth;
+  const bool is_swish = kind == Smooth::hardswish || (kind == Smooth::silu && limits.inlines_silu);
+  const bool applies = smoothing == Smoothing::in_loop
+                           ? kind != Smooth::tanh && epilogue_params(conv).aligned
+                           : smoothing == Smoothing::swishes && is_swish;
+  if (!applies || filter.has_slopes || filter.clamps()) filter.smooth = Smooth::none;
+  return conv;
+}
+
 void add_smooth_pass(Program& program, const Shader& shader, const Convolution& conv,
-                     const Binding& y) {
-  if (conv.filter.smooth == Smooth::none) return;
+                     Smoothing smoothing, const Binding& y) {
+  if (smooth_seconds(shader, conv, smoothing) == 0) return;
   FinishParams p = finish_params(conv, 1);
   if (conv.output_slice.is_dense()) {  // Then a thread's four may span pixels.
     p.channels *= std::exchange(p.pixels, 1);
@@ -65,9 +75,10 @@ void add_smooth_pass(Program& program, const Shader& shader, const Convolution& 
   program.add(finish_step(shader, "smooth", conv.dtype, {y}, p));
 }
 
-double smooth_seconds(const Machine& machine, const Convolution& conv) {
-  if (conv.filter.smooth == Smooth::none) return 0;
-  return streaming_seconds(machine, 2 * output_count(conv) * double(size_of(conv.dtype)));
+double smooth_seconds(const Shader& shader, const Convolution& conv, Smoothing smoothing) {
+  const GpuBackend& backend = *shader.backend;
+  if (first_pass(conv, smoothing, backend.limits()).filter.smooth == conv.filter.smooth) return 0;
+  return streaming_seconds(backend.machine, 2 * output_count(conv) * double(size_of(conv.dtype)));
 }
 
 bool ConvolutionShader::can_run(const Convolution& conv) const {
@@ -78,7 +89,7 @@ bool ConvolutionShader::can_run(const Convolution& conv) const {
 
 // Partial sums are dense, wherever the result goes.
 Launch ConvolutionShader::first_launch(const Convolution& conv, int threads, int splits) const {
-  Convolution own = conv;
+  Convolution own = first_pass(conv, smoothing(), backend->limits());
   if (sums_later(splits)) own.input_slices[1] = own.output_slice = {};
   return launch(own, threads, splits);
 }
@@ -109,7 +120,7 @@ double ConvolutionShader::seconds(const Convolution& conv, int threads, int spli
   const Grid grid = {double(made.groups), threads, needs.slots * 16, elements * size, conv.dtype};
   double total = estimate_seconds(machine, grid, made.work);
   if (sums_later(splits)) total += streaming_seconds(machine, outputs * splits * sizeof(float));
-  return total + smooth_seconds(machine, conv);
+  return total + smooth_seconds(*this, conv, smoothing());
 }
 
 void ConvolutionShader::offer(const Operation& op, Choices& choices) const {
@@ -188,10 +199,11 @@ Program ConvolutionShader::program(const Operation& op, const Choice& choice,
                  uint(choice.threads), choice.seconds * double(conv.batch) / double(whole.batch)});
 
     if (has_partials) {
-      program.add(finish_step(*this, "sum_splits", conv.dtype, {partials, bias, residual, y},
-                              finish_params(conv, choice.splits)));
+      program.add(finish_step(
+          *this, "sum_splits", conv.dtype, {partials, bias, residual, y},
+          finish_params(first_pass(conv, smoothing(), backend->limits()), choice.splits)));
     }
-    add_smooth_pass(program, *this, conv, y);
+    add_smooth_pass(program, *this, conv, smoothing(), y);
   }
   return program;
 }

@@ -25,10 +25,16 @@ Params params_for(const Convolution& conv, Packing packing) {
   return p;
 }
 
-// The pass over `y` for a smooth activation, if there is one, and its time.
+// The smooth activations that a kernel can apply by itself: those of elementwise/swish.h, or for
+// aligned outputs those of convolution/smoothing.h.
+enum class Smoothing { none, swishes, in_loop };
+
+// `conv` as such a kernel sees it: without a smooth activation that must be a second pass.
+Convolution first_pass(Convolution conv, Smoothing smoothing, const Limits& limits);
+// That pass over `y`, if there is one, and its time.
 void add_smooth_pass(Program& program, const Shader& shader, const Convolution& conv,
-                     const Binding& y);
-double smooth_seconds(const Machine& machine, const Convolution& conv);
+                     Smoothing smoothing, const Binding& y);
+double smooth_seconds(const Shader& shader, const Convolution& conv, Smoothing smoothing);
 
 // Whether a tile can overhang the image without its coordinates overflowing.
 bool has_headroom(const Convolution& conv);
@@ -49,6 +55,7 @@ class ConvolutionShader : public Shader {
   virtual Launch launch(const Convolution& conv, int threads, int splits) const = 0;
   // The most parts that it can usefully split a threadgroup's work into.
   virtual int most_splits(const Convolution& conv) const = 0;
+  virtual Smoothing smoothing() const = 0;
 
   void offer(const Operation& op, Choices& choices) const final;
   std::shared_ptr<const Packed> pack(const Operation& op, const Constants& weights,
@@ -77,6 +84,7 @@ class ConvolutionShader : public Shader {
 struct Variant {
   Needs needs() const { return {}; }
   int most_splits(const Convolution&) const { return 1; }
+  Smoothing smoothing() const { return Smoothing::none; }
 
   // Instructions that make float32 of a loaded vector. Apple's FMAs take float16 as it is.
   double widening_of(const Convolution& conv, int components = 4) const {
@@ -114,6 +122,7 @@ struct VariantShader final : ConvolutionShader {
   bool supports(const Convolution& conv) const override { return variant.supports(conv); }
   Packing packing(const Convolution& conv) const override { return variant.packing(conv); }
   int most_splits(const Convolution& conv) const override { return variant.most_splits(conv); }
+  Smoothing smoothing() const override { return variant.smoothing(); }
   Launch launch(const Convolution& conv, int threads, int splits) const override {
     return variant.launch(conv, threads, splits);
   }

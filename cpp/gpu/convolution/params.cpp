@@ -45,12 +45,14 @@ Conv conv_params(const Convolution& conv, Packing packing) {
 
 EpilogueParams epilogue_params(const Convolution& conv) {
   const Filter& filter = conv.filter;
-  return {conv.has_residual || filter.has_slopes || filter.high < __builtin_inff(),
+  return {conv.has_residual || filter.has_slopes || filter.high < __builtin_inff() ||
+              filter.smooth != Smooth::none,
           conv.has_residual,
           filter.has_slopes ? uint(channel_pitch(filter.out_channels)) : 0,
           filter.group_outputs() % 4 == 0 && conv.y_alignment() % 4 == 0,
           filter.low,
-          filter.high};
+          filter.high,
+          uint(filter.smooth)};
 }
 
 bool has_headroom(const Convolution& conv) {

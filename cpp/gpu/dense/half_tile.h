@@ -19,7 +19,8 @@ inline void pack_results(MatrixGrid& grid, const Convolution& conv, const Gemm& 
   const int64_t alignment = std::gcd(conv.y_alignment(), conv.filter.group_outputs());
   grid.packed_size = alignment % 8 == 0 ? 8 : alignment % 2 == 0 ? 2 : 1;
   grid.in_runs = grid.packed_size < 8 && in_order && !gemm.scatters && conv.y_pitch() == gemm.N &&
-                 int(gemm.N) <= columns && columns <= WIDEST_RUNS;
+                 int(gemm.N) <= columns && columns <= WIDEST_RUNS &&
+                 conv.filter.smooth == Smooth::none;
 }
 
 // The bytes that a thread reads for 16 of the depth. Hopper shares B among 4 SIMD groups above one
@@ -40,7 +41,8 @@ inline Work half_epilogue_work(const MatrixGrid& grid, const Gemm& gemm,
                              ? sums * 3.2 + results * 16.0 / grid.packed_size + rows * 2.5
                              : sums * 2.8 + results * (epilogue.aligned ? 3.6 : 39);
   Work work;
-  work.instructions = storing + rows * (4 + (gemm.scatters ? 1.5 : 0));
+  work.instructions = storing + rows * (4 + (gemm.scatters ? 1.5 : 0)) +
+                      (epilogue.smooth && !is_split ? sums * 12 : 0);
   work.near_bytes = sums * (grid.packed_size > 0 ? 18 : 20);
   work.far_bytes = results * (is_split ? 4.7 : 2);
   work.round_trips = grid.packed_size > 0 ? 1.1 : sums * 0.013 + 0.084;

@@ -15,6 +15,7 @@ struct Matrix : Variant {
   int size = int(size_of(dtype));
 
   Packing packing(const Convolution& conv) const { return *lowering_of(conv); }
+  Smoothing smoothing() const { return Smoothing::in_loop; }
   Needs needs() const {
     return {32 * wm * wn, MATRIX_SLOTS(on_apple, size, bm, bn, bk, wm, wn, stages, gather), true};
   }
@@ -99,7 +100,9 @@ struct Matrix : Variant {
     work.code_instructions = 20 + (b_slots + (gather ? 0 : a_slots)) * 10 + 2 * operands +
                              (gather ? 30 + gathered * 10 : seeks * (20 + a_slots * 8));
     work.instructions = 150 + a_slots * 25 + steps * work.code_instructions + 2 * sums +
-                        banded * (p.epilogue.aligned ? 6 : 14);
+                        banded * (p.epilogue.smooth && splits == 1 ? 35
+                                  : p.epilogue.aligned             ? 6
+                                                                   : 14);
     work.matrix_multiplies = steps * sums * busy * bk;
     work.near_bytes =
         steps * (operands * 2 * size + 32 * (a_slots + b_slots) + 12 * gathered) + banded * 12;
@@ -125,7 +128,8 @@ struct Matrix : Variant {
     work.code_instructions = 83 + (a_slots + b_slots) * 9.5 + gathered * 3.7 + (gather ? 37 : 0) +
                              seeks * (34 + a_slots * 12) + operand_bytes * 0.031;
     work.instructions = 130 + a_slots * 48 + steps * work.code_instructions + sums * 3.1 +
-                        stores * 6.8 + (p.gemm.scatters ? tile_rows * 4.5 : 0);
+                        stores * 6.8 + (p.epilogue.smooth && splits == 1 ? sums * 25 : 0) +
+                        (p.gemm.scatters ? tile_rows * 4.5 : 0);
     work.matrix_multiplies = steps * sums * busy * bk;
     work.near_bytes =
         steps * (operand_bytes + 16 * (a_slots + b_slots) + 12 * gathered) + stores * 18;

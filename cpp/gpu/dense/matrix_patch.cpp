@@ -30,6 +30,7 @@ struct MatrixPatch : Variant {
   int bm, bn, step_units, wm, wn, stages, kilobytes;
 
   Packing packing(const Convolution& conv) const { return in_units(*lowering_of(conv)); }
+  Smoothing smoothing() const { return Smoothing::in_loop; }
   Needs needs() const { return {32 * wm * wn, kilobytes * 64, true}; }
 
   bool supports(const Convolution& conv) const {

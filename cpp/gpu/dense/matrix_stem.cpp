@@ -12,6 +12,7 @@ struct MatrixStem : Variant {
   int bm, bn, step_units, wm, tiles, kilobytes;
 
   Packing packing(const Convolution& conv) const { return *lowering_of(conv); }
+  Smoothing smoothing() const { return Smoothing::in_loop; }
   Needs needs() const { return {32 * wm, kilobytes * 64, true}; }
 
   // The sizes of StemParams, before they are known to be small.

@@ -1,5 +1,5 @@
-// Winograd's method for 3x3 filters at stride 1: the transforms of shaders/dense/winograd_tiles.h
-// around a float32 MatMul, on a chunk of the tiles at a time.
+// Winograd's method for 3x3 and 5x5 filters at stride 1: the transforms of
+// shaders/dense/winograd_tiles.h around a float32 MatMul, on a chunk of the tiles at a time.
 #include <cmath>
 #include <utility>
 
@@ -30,34 +30,37 @@ Convolution as_forward(Convolution conv) {
   return conv;
 }
 
-// For each point of an axis, the factors of the three taps in its weight.
-std::vector<std::array<double, 3>> weight_transform(int size) {
-  const double a = WINOGRAD_NEAR(size), b = WINOGRAD_FAR(size);
-  std::vector<double> points = {a, -a, b, -b, 0};
-  points.resize(size + 1);
-  std::vector<std::array<double, 3>> rows;
+// For each of an axis's `count` points, the factors of the taps in its weight.
+std::vector<Doubles> weight_transform(int count, int taps) {
+  const double a = WINOGRAD_NEAR(count), b = WINOGRAD_FAR(count);
+  const double c = count == 7 ? WINOGRAD_MIDDLE : 0;
+  Doubles points = {a, -a, b, -b, c, -c};
+  points.resize(count - 1);
+  std::vector<Doubles> rows;
   for (const double point : points) {
     double scale = 1;
     for (const double other : points) scale /= other == point ? 1 : point - other;
-    rows.push_back({scale, scale * point, scale * point * point});
+    rows.emplace_back();
+    for (int tap = 0; tap < taps; ++tap, scale *= point) rows.back().push_back(scale);
   }
-  rows.insert(rows.begin() + 4, {0, 0, 1});  // Infinity.
+  rows.emplace(rows.begin() + 4, taps)->back() = 1;  // Infinity.
   return rows;
 }
 
 // As [input][tap][output], and reversed for a transposed filter.
 std::vector<float> forward_taps(const Filter& filter, const std::vector<float>& given) {
   const int64_t inputs = filter.group_inputs(), outputs = filter.out_channels;
+  const int count = filter.taps();
   std::vector<float> taps(given.size());
   CopyProgress progress;
   // A transposition, in strips that stay in the cache.
   for (int64_t strip = 0; strip < outputs; strip += 16) {
-    progress.add(16 * 9 * inputs);
-    for (int tap = 0; tap < 9; ++tap) {
-      const float* from = &given[(filter.transposed ? 8 - tap : tap) * inputs];
+    progress.add(16 * count * inputs);
+    for (int tap = 0; tap < count; ++tap) {
+      const float* from = &given[(filter.transposed ? count - 1 - tap : tap) * inputs];
       for (int64_t i = 0; i < inputs; ++i) {
         for (int64_t o = strip; o < std::min(strip + 16, outputs); ++o) {
-          taps[(i * 9 + tap) * outputs + o] = from[o * 9 * inputs + i];
+          taps[(i * count + tap) * outputs + o] = from[o * count * inputs + i];
         }
       }
     }
@@ -66,29 +69,33 @@ std::vector<float> forward_taps(const Filter& filter, const std::vector<float>& 
 }
 
 // From those to [point][group][input][output], in float64 with one rounding.
+template <int kTapsAlong>
 std::vector<float> transformed_taps(const Filter& filter, int size,
                                     const std::vector<float>& taps) {
-  const auto factors = weight_transform(size);
+  const auto factors = weight_transform(size + kTapsAlong - 1, kTapsAlong);
   const int64_t inputs = filter.group_inputs(), outputs = filter.group_outputs();
   const int64_t all = filter.out_channels, pitch = channel_pitch(outputs);
   const int64_t matrix = channel_pitch(inputs) * pitch;
+  const auto combined = [](const Doubles& by, const auto* first, int64_t apart) {
+    double sum = 0;
+    for (int tap = 0; tap < kTapsAlong; ++tap) sum += by[tap] * first[tap * apart];
+    return sum;
+  };
   std::vector<float> weights(factors.size() * factors.size() * filter.groups * matrix);
-  std::vector<double> row(3 * all);
+  Doubles row(kTapsAlong * all);
   CopyProgress progress;
   for (int64_t i = 0; i < inputs; ++i) {
     progress.add(int64_t(factors.size() * factors.size()) * all);
-    const float* const own = &taps[i * 9 * all];
+    const float* const own = &taps[i * filter.taps() * all];
     int64_t place = i * pitch;
-    for (const auto& [top, middle, bottom] : factors) {
-      for (int64_t k = 0; k < 3 * all; ++k) {
-        row[k] = top * own[k] + middle * own[3 * all + k] + bottom * own[6 * all + k];
+    for (const Doubles& down : factors) {
+      for (int64_t k = 0; k < kTapsAlong * all; ++k) {
+        row[k] = combined(down, own + k, kTapsAlong * all);
       }
-      for (const auto& [left, centre, right] : factors) {
+      for (const Doubles& across : factors) {
         for (int64_t first = 0; first < all; first += outputs, place += matrix) {
-          const double* const group = &row[first];
           for (int64_t o = 0; o < outputs; ++o) {
-            weights[place + o] =
-                float(left * group[o] + centre * group[all + o] + right * group[2 * all + o]);
+            weights[place + o] = float(combined(across, &row[first + o], all));
           }
         }
       }
@@ -97,12 +104,23 @@ std::vector<float> transformed_taps(const Filter& filter, int size,
   return weights;
 }
 
+// F(size x size, taps x taps).
+struct WinogradForm {
+  const char* name;
+  int size, taps;
+  int most_inputs;  // Rounding errors grow with the root of the depth, and with the points.
+};
+constexpr WinogradForm kWinograd3 = {"winograd3", 3, 3, 4096},
+                       kWinograd4 = {"winograd4", 4, 3, 1024},
+                       kWinograd5x5 = {"winograd3_5x5", 3, 5, 512};
+
 class Winograd final : public Shader {
  public:
-  Winograd(const std::string& kernel, int size, const Shader* product)
+  Winograd(const std::string& kernel, WinogradForm form, const Shader* product)
       : Shader(typeid(Convolution), "winograd", kernel, product->needs),
-        size_(size),
-        points_((size + 2) * (size + 2)),
+        form_(form),
+        side_(form.size + form.taps - 1),
+        points_(side_ * side_),
         product_(*product) {}
 
   int build(const Operation& op) const override {
@@ -115,9 +133,9 @@ class Winograd final : public Shader {
     const auto& conv = op.as<Convolution>();
     if (!can_run(conv)) return;
     const double total =
-        total_seconds(conv, chunk_of(conv)) + smooth_seconds(backend->machine, conv);
+        total_seconds(conv, chunk_of(conv)) + smooth_seconds(*this, conv, Smoothing::swishes);
     // No other family's packing is negative.
-    Choice choice = {this, total, -size_, needs.threads};
+    Choice choice = {this, total, -form_.size, needs.threads};
     choice.packing_seconds =
         kSecondsForWeight * points_ * conv.filter.out_channels * conv.filter.group_inputs();
     choices.push_back(choice);
@@ -128,8 +146,8 @@ class Winograd final : public Shader {
     if (!can_run(conv)) return {};
     const Filter& filter = conv.filter;
     const int channels = std::min(filter.group_inputs(), filter.group_outputs());
-    return Paths{tiling(conv.out_height, int64_t{size_} * filter.rows.dilation),
-                 tiling(conv.out_width, int64_t{size_} * filter.columns.dilation),
+    return Paths{tiling(conv.out_height, int64_t{form_.size} * filter.rows.dilation),
+                 tiling(conv.out_width, int64_t{form_.size} * filter.columns.dilation),
                  tiles_in(conv) * channels > 128};  // Several threadgroups.
   }
 
@@ -148,9 +166,10 @@ class Winograd final : public Shader {
     const Filter& filter = op.as<Convolution>().filter;
     const std::vector<float> taps = forward_taps(filter, constants[kTaps]);
     auto packed = std::make_shared<Packed>();
-    packed->buffers = {encoder.constant(taps),
-                       encoder.constant(pack_bias(Packing::matrices, constants)),
-                       encoder.constant(transformed_taps(filter, size_, taps))};
+    packed->buffers = {
+        encoder.constant(taps), encoder.constant(pack_bias(Packing::matrices, constants)),
+        encoder.constant((form_.taps == 3 ? transformed_taps<3>
+                                          : transformed_taps<5>)(filter, form_.size, taps))};
     return packed;
   }
 
@@ -165,7 +184,7 @@ class Winograd final : public Shader {
     Program program;
     const Binding points = program.add_scratch(chunk * tile_bytes(conv, inputs));
     const Binding products = program.add_scratch(chunk * tile_bytes(conv, outputs));
-    WinogradParams p = params(conv);
+    WinogradParams p = params(first_pass(conv, Smoothing::swishes, backend->limits()));
     for (int64_t first = 0; first < tiles; first += chunk) {
       const int64_t count = std::min(chunk, tiles - first);
       p.first_tile = uint(first);
@@ -183,26 +202,25 @@ class Winograd final : public Shader {
                      products);
       add("outputs", outputs, {x, constants[kTaps], constants[kBias], residual, y, products});
     }
-    add_smooth_pass(program, *this, conv, y);
+    add_smooth_pass(program, *this, conv, Smoothing::swishes, y);
     return program;
   }
 
  private:
   std::shared_ptr<const Pipeline> transform(const char* side, const Operation& op) const {
     return backend->pipeline(join(family, '_', side),
-                             join(family, size_, '_', side, type_of(op.dtype).suffix));
+                             join(form_.name, '_', side, type_of(op.dtype).suffix));
   }
 
   bool can_run(const Convolution& given) const {
     const Filter& filter = given.filter;
     if (filter.precision == Precision::strict || !given.residual_has_y_pitch()) return false;
     for (const Window& window : {filter.rows, filter.columns}) {
-      if (window.size != 3 || window.stride != 1) return false;
+      if (window.size != form_.taps || window.stride != 1) return false;
     }
     const int64_t inputs = filter.group_inputs(), outputs = filter.group_outputs();
     if (std::min(inputs, outputs) < kWinogradChannels || !has_headroom(given)) return false;
-    // Rounding errors grow with the root of the depth, and are twice as large in the larger tile.
-    if (inputs > (size_ == 4 ? 1024 : 4096)) return false;
+    if (inputs > form_.most_inputs) return false;
     // A window of nothing but zeros must give exactly the bias, whatever else its tile holds.
     const Convolution conv = as_forward(given);
     const bool has_empty_windows =
@@ -218,7 +236,7 @@ class Winograd final : public Shader {
   }
 
   int64_t tiles_along(int outputs, const Window& window) const {
-    const int64_t span = int64_t{size_} * window.dilation;
+    const int64_t span = int64_t{form_.size} * window.dilation;
     return outputs / span * window.dilation + std::min<int64_t>(outputs % span, window.dilation);
   }
 
@@ -271,11 +289,12 @@ class Winograd final : public Shader {
   double transform_seconds(const Convolution& conv, int64_t tiles, int64_t channels) const {
     const Machine& machine = backend->machine;
     const double threads = double(tiles * conv.filter.groups * channel_pitch(channels));
-    const double bytes = double(points_ * sizeof(float) + size_ * size_ * size_of(conv.dtype));
+    const double bytes =
+        double(points_ * sizeof(float) + form_.size * form_.size * size_of(conv.dtype));
     Work work;
     work.instructions = 100 + 12 * points_;
     work.near_bytes = work.far_bytes = bytes;
-    work.round_trips = backend->limits().platform == Platforms::apple ? size_ + 2 : 1;
+    work.round_trips = backend->limits().platform == Platforms::apple ? side_ : 1;
     work.registers = 28 + points_;
     return estimate_seconds(
         machine, {std::ceil(threads / 128), 128, 0, 0.95 * threads * bytes, DType::float32}, work);
@@ -294,14 +313,19 @@ class Winograd final : public Shader {
            (tiles % chunk != 0 ? seconds(conv, tiles % chunk) : 0);
   }
 
-  const int size_, points_;
+  const WinogradForm form_;
+  const int side_, points_;
   const Shader& product_;
 };
 
-// The tile's size, and that of the variant of matrix_product.
-constexpr std::pair<int, const char*> kWinogradVariants[] = {
-    {4, "64x64"}, {4, "32x32"}, {4, "128x32"}, {4, "32x128"}, {4, "64x32"},      {4, "32x32_lean"},
-    {4, "16x32"}, {3, "64x64"}, {3, "32x32"},  {3, "32x128"}, {3, "32x32_lean"}, {3, "16x32"}};
+// With the block of a variant of matrix_product.
+constexpr std::pair<WinogradForm, const char*> kWinogradVariants[] = {
+    {kWinograd4, "64x64"},       {kWinograd4, "32x32"},      {kWinograd4, "128x32"},
+    {kWinograd4, "32x128"},      {kWinograd4, "64x32"},      {kWinograd4, "32x32_lean"},
+    {kWinograd4, "16x32"},       {kWinograd3, "64x64"},      {kWinograd3, "32x32"},
+    {kWinograd3, "32x128"},      {kWinograd3, "32x32_lean"}, {kWinograd3, "16x32"},
+    {kWinograd5x5, "64x64"},     {kWinograd5x5, "32x32"},    {kWinograd5x5, "32x128"},
+    {kWinograd5x5, "32x32_lean"}};
 
 }  // namespace
 
@@ -309,14 +333,14 @@ constexpr std::pair<int, const char*> kWinogradVariants[] = {
 void add_winograd(GpuBackend& backend) {
   MatMul aligned;
   aligned.depth = aligned.columns = 4;
-  for (const auto& [size, block] : kWinogradVariants) {
-    const std::string name = join("winograd", size, '_', block);
+  for (const auto& [form, block] : kWinogradVariants) {
+    const std::string name = join(form.name, '_', block);
     const std::string product = join("matrix_product_", block);
     const auto found = std::find_if(
         backend.kernels.begin(), backend.kernels.end(),
         [&](const auto& each) { return each->name == product && each->paths(aligned, {}); });
     if (found != backend.kernels.end()) {
-      backend.add<Winograd>(name, size, static_cast<const Shader*>(found->get()));
+      backend.add<Winograd>(name, form, static_cast<const Shader*>(found->get()));
     } else if (backend.left_out.count(product)) {
       backend.left_out.insert(name);
     }

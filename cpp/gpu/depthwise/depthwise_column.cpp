@@ -14,6 +14,7 @@ struct DepthwiseColumn : Variant {
   int channels, multiplier;
   bool is_fast = false;
 
+  Smoothing smoothing() const { return channels > 0 ? Smoothing::none : Smoothing::swishes; }
   Packing packing(const Convolution&) const {
     return channels > 0 ? Packing::picture : Packing::channel_blocks;
   }

@@ -49,6 +49,7 @@ struct DepthwiseTile : Variant {
     return asks;
   }
 
+  Smoothing smoothing() const { return in_strips ? Smoothing::none : Smoothing::swishes; }
   Packing packing(const Convolution&) const { return Packing::channel_blocks; }
 
   bool supports(const Convolution& given) const {

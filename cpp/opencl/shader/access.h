@@ -11,6 +11,7 @@ using namespace metal;
 #define LOADS_AHEAD true
 #define PREDICATES_LOADS true
 #define SAVES_CODE false
+#define INLINES_SILU false
 #define IF_RARE(flag) if ((flag) != 0)
 #define UNROLL _Pragma("clang loop unroll(full)")
 

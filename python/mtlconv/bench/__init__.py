@@ -113,13 +113,14 @@ def run(args: argparse.Namespace) -> int:
         raise ValueError(f"{args.suite!r} is neither a file nor one of {', '.join(_SUITES)}")
     elif args.layers or args.file:
         raise ValueError("--layers and --file are not for a model")
-    if (args.batch or args.every_kernel) and (args.suite == "models" or args.suite not in _SUITES):
+    if not args.load:
+        args.device = _core.device_name("cpu" if args.suite == "overhead" else args.device)
+    has_batch = args.batch and not models.uses_networks(args)
+    if (has_batch or args.every_kernel) and (args.suite == "models" or args.suite not in _SUITES):
         raise ValueError("--batch and --every-kernel are not for a model")
     if args.precision != "default" and args.suite not in ("layers", "unusual"):
         raise ValueError("--precision is for the layers and unusual suites")
     args.model = args.suite
-    if not args.load:
-        args.device = _core.device_name("cpu" if args.suite == "overhead" else args.device)
     status, notes = 0, []
     try:
         report = json.loads(args.load.read_text()) if args.load else _measure(args)

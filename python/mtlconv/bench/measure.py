@@ -49,13 +49,14 @@ def installed(*modules: str) -> bool:
     return all(importlib.util.find_spec(module) for module in modules)
 
 
-def check(who: str, y: Any, expected: Any, tolerance: float) -> None:
-    """Compare two arrays, both numpy's or both PyTorch's."""
+def check(who: str, y: Any, expected: Any, tolerance: float) -> float:
+    """Compare two arrays, both numpy's or both PyTorch's, and return the error."""
     if y.shape != expected.shape:
         raise WrongResult(f"{who} gave the shape {y.shape}, not {expected.shape}")
     error = float(abs(y - expected).max()) / (float(abs(expected).max()) or 1)
     if not error <= tolerance:
         raise WrongResult(f"{who} is off by {error:.2g} of the largest output")
+    return error
 
 
 def race(timers: Mapping[str, Timer], rounds: int) -> dict[str, float]:

@@ -1,4 +1,4 @@
-"""A whole model from numpy to numpy, against its file's own runtime on the CPU."""
+"""A whole model from numpy to numpy, against its file's own runtime on the CPU and Core ML."""
 
 from __future__ import annotations
 
@@ -15,10 +15,12 @@ from .._models import Model
 from .measure import Row, WrongResult, installed, print_table, race, wall_timer
 
 Call: TypeAlias = Callable[[], Any]
-Peer: TypeAlias = tuple[Call, list[Any]] | None  # The call to time, and the results to expect.
+# The calls to time, of which the first is on the CPU, and the results to expect.
+Peer: TypeAlias = tuple[list[Call], list[Any]] | None
 
 # Of the largest output. A quantized runtime rounds at each layer, and float16 has its own errors.
 _TOLERANCE = 0.1
+_CORE_ML = "CoreMLExecutionProvider", {"ModelFormat": "MLProgram"}
 
 
 def _onnxruntime(path: str, model: Model, inputs: list[Any], threads: int) -> Peer:
@@ -31,10 +33,18 @@ def _onnxruntime(path: str, model: Model, inputs: list[Any], threads: int) -> Pe
     if any(port.type != "tensor(float)" for port in session.get_inputs()):
         return None
     feed = {name: x for (name, _), x in zip(model.inputs, inputs, strict=True)}
+    sessions = [session]
+    if _CORE_ML[0] in onnxruntime.get_available_providers():
+        for port, x in zip(session.get_inputs(), inputs, strict=True):
+            for size, given in zip(port.shape, x.shape, strict=False):
+                if isinstance(size, str):  # Core ML is slower with free sizes.
+                    options.add_free_dimension_override_by_name(size, given)
+        providers = [_CORE_ML, "CPUExecutionProvider"]
+        sessions.append(onnxruntime.InferenceSession(path, options, providers=providers))
     # Its optimized int8 kernels can be far from its plain ones.
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     plain = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
-    return lambda: session.run(None, feed), plain.run(None, feed)
+    return [functools.partial(each.run, None, feed) for each in sessions], plain.run(None, feed)
 
 
 def _litert(path: str, model: Model, inputs: list[Any], threads: int) -> Peer:
@@ -54,7 +64,7 @@ def _litert(path: str, model: Model, inputs: list[Any], threads: int) -> Peer:
         interpreter.invoke()
         return [interpreter.get_tensor(result["index"]) for result in results]
 
-    return call, call()
+    return [call], call()
 
 
 def _peer(args: argparse.Namespace, model: Model, inputs: list[Any]) -> tuple[str, Peer]:
@@ -74,6 +84,12 @@ def _difference(results: Any, expected: list[Any]) -> float:
     return float(np.max([np.abs(y - e).max() / max(np.abs(e).max(), 1e-3) for y, e in pairs]))
 
 
+def limit_of(model: Model, shapes: list[tuple[int, ...]], rounds: int) -> float:
+    """Like every time here, the least of several: a busy spell makes the device seem slower."""
+    profiles = (model.profile(*shapes) for _ in range(rounds))
+    return min(sum(x.share * x.seconds for x in launches) for launches in profiles)
+
+
 def _measure(args: argparse.Namespace, dtype: str, with_limit: bool) -> Row:
     models = {"planned": open_model(args, args.device, dtype)}
     if args.tune:
@@ -83,11 +99,10 @@ def _measure(args: argparse.Namespace, dtype: str, with_limit: bool) -> Row:
     calls: dict[str, Call] = {
         name: functools.partial(model, *inputs) for name, model in models.items()
     }
-    row: Row = {"dtype": dtype, **models["planned"].plan(*args.shapes)._asdict()}
+    timed = models.get("tuned", models["planned"])
+    row: Row = {"dtype": dtype, **timed.plan(*args.shapes)._asdict()}
     if with_limit:
-        # Like every time here, the least of several: a busy spell makes the device seem slower.
-        profiles = (models["planned"].profile(*args.shapes) for _ in range(args.rounds))
-        row["limit"] = min(sum(x.share * x.seconds for x in launches) for launches in profiles)
+        row["limit"] = limit_of(timed, args.shapes, args.rounds)
     name, peer = _peer(args, models["planned"], inputs)
     if peer:
         difference = float(np.max([_difference(call(), peer[1]) for call in calls.values()]))
@@ -95,8 +110,10 @@ def _measure(args: argparse.Namespace, dtype: str, with_limit: bool) -> Row:
             raise WrongResult(
                 f"in {dtype} the model is off {name}'s by {difference:.2g} of its largest output"
             )
-        calls["peer"] = peer[0]
-        row |= {"peer_name": name, "difference": difference}
+        calls["peer"], *others = peer[0]
+        row |= {"peer_name": f"{name} on the CPU", "difference": difference}
+        if others and _difference(tuple(others[0]()), peer[1]) <= _TOLERANCE:
+            calls["rival"], row["rival_name"] = others[0], "Core ML"
     return row | race({name: wall_timer(call, 0.1) for name, call in calls.items()}, args.rounds)
 
 
@@ -108,27 +125,34 @@ def measure(args: argparse.Namespace, with_limit: bool = False) -> Iterator[Row]
             yield {"threads": threads, **_measure(args, dtype, with_limit)}
 
 
-def ratio(row: Row) -> float:
-    return float(row["peer"] / row.get("tuned", row["planned"]))
+def _seconds(row: Row) -> float:
+    return float(row.get("tuned", row["planned"]))
+
+
+def ratio(row: Row, against: str = "peer") -> float:
+    """A row may have a "rival" too: a second peer, which fewer models meet."""
+    return float(row[against] / _seconds(row))
 
 
 def cells(row: Row) -> dict[str, str]:
-    times = {
-        key: f"{row[key] * 1e3:.3f}" if key in row else "" for key in ("planned", "tuned", "peer")
-    }
+    keys = "planned", "tuned", "peer", "rival"
+    times = {key: f"{row[key] * 1e3:.3f}" if key in row else "" for key in keys}
     return {
         "Launches": str(row["launches"]),
         "Arena, MB": f"{row['arena_bytes'] / 1e6:.2f}",
         "ms": times["planned"],
         "Tuned, ms": times["tuned"],
-        "Of limit": f"{row['limit'] / row['planned']:.0%}" if "limit" in row else "",
-        "Peer": f"{row['peer_name']} on the CPU" if "peer" in row else "",
+        "Of limit": f"{row['limit'] / _seconds(row):.0%}" if "limit" in row else "",
+        "Peer": row.get("peer_name", ""),
         "Peer, ms": times["peer"],
         "Ratio": times["peer"] and f"{ratio(row):.2f}",
-        "Difference": times["peer"] and f"{row['difference']:.1e}",
+        "Second peer": row.get("rival_name", ""),
+        "Its ms": times["rival"],
+        "Its ratio": times["rival"] and f"{ratio(row, 'rival'):.2f}",
+        "Difference": f"{row['difference']:.1e}" if "difference" in row else "",
     }
 
 
 def show(rows: list[Row]) -> None:
     lines = [{"Type": r["dtype"], "Threads": str(r["threads"] or ""), **cells(r)} for r in rows]
-    print_table(lines, left=["Type", "Peer"])
+    print_table(lines, left=["Type", "Peer", "Second peer"])

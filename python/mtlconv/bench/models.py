@@ -1,8 +1,9 @@
-"""A list of models, each against its file's own runtime on the CPU."""
+"""A list of models, each against its file's own runtime, or on CUDA those of networks.py."""
 
 from __future__ import annotations
 
 import argparse
+import itertools
 import json
 import statistics
 from collections.abc import Iterator
@@ -35,7 +36,16 @@ def _entries(args: argparse.Namespace) -> list[tuple[Path, list[tuple[int, ...]]
     return chosen
 
 
+def uses_networks(args: argparse.Namespace) -> bool:
+    return bool(args.suite == "models" and str(args.device).startswith("cuda") and not args.file)
+
+
 def measure(args: argparse.Namespace) -> Iterator[Row]:
+    if uses_networks(args):
+        from . import networks
+
+        yield from networks.measure(args)
+        return
     for path, shapes in progress(_entries(args), lambda entry: printable(entry[0].name)):
         own = argparse.Namespace(**vars(args) | {"model": path, "shapes": shapes})
         name = printable(path.stem)
@@ -50,10 +60,16 @@ def show(rows: list[Row]) -> None:
     for label, group in grouped(rows, setting).items():
         print(f"\n{label}")
         lines = [{"Model": row["name"], **model.cells(row)} for row in group]
-        print_table(lines, left=["Model", "Peer"])
-        if ratios := [model.ratio(row) for row in group if "peer" in row]:
+        print_table(lines, left=["Model", "Peer", "Second peer"])
+    print()
+    groups = grouped(rows, setting)
+    if len({row.get("batch") for row in rows}) > 1:
+        groups |= grouped(rows, lambda row: setting(row | {"batch": "sizes together"}))
+    for (label, group), peer in itertools.product(groups.items(), ["peer", "rival"]):
+        if ratios := [model.ratio(row, peer) for row in group if peer in row]:
             mean, worst = statistics.geometric_mean(ratios), min(ratios)
-            print(f"\nOf {len(ratios)} ratios, the mean is {mean:.2f} and the worst {worst:.2f}.")
+            which = f"{len(ratios)} ratios" + " to the second peer" * (peer == "rival")
+            print(f"{label}: of {which}, the mean is {mean:.2f} and the worst {worst:.2f}.")
 
 
 def plot(report: Report) -> Any:
@@ -76,7 +92,8 @@ def plot(report: Report) -> Any:
     axes.axvline(1, color="black", linewidth=0.8)
     axes.xaxis.set_major_formatter("{x:g}x")
     axes.set_yticks(range(len(names)), names, parse_math=False)
-    axes.set_xlabel("Speed against each file's own runtime on the CPU")
+    peers = dict.fromkeys(row["peer_name"] for row in rows)
+    axes.set_xlabel("Speed against " + " or ".join(peers))
     axes.set_title(f"mtlconv on {report['device']} ({list(report['hardware'].values())[-1]})")
     figure.legend(loc="outside lower center", ncols=2, frameon=False)
     return figure
