@@ -43,7 +43,6 @@ if(MTLCONV_WERROR)
   list(APPEND flags -Werror all-warnings)
 endif()
 
-file(GLOB platform_headers CONFIGURE_DEPENDS cpp/cuda/shader/*)
 file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/cuda)
 set(fat_binaries "")
 foreach(shader IN LISTS MTLCONV_SHADERS)
@@ -63,8 +62,9 @@ foreach(shader IN LISTS MTLCONV_SHADERS)
   add_custom_command(
     OUTPUT ${output}
     COMMAND ${CUDAToolkit_NVCC_EXECUTABLE} ${flags} ${code} -Xfatbin -compress-all
-            -DFAMILY_${family} ${shader} -o ${output}
-    DEPENDS ${shader} ${MTLCONV_SHADER_HEADERS} ${platform_headers}
+            -DFAMILY_${family} ${shader} -o ${output} -MD -MF ${output}.d
+    DEPENDS ${shader}
+    DEPFILE ${output}.d
     COMMENT "Compiling ${family}.metal for CUDA"
     VERBATIM)
   list(APPEND fat_binaries ${output})

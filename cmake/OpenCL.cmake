@@ -39,7 +39,7 @@ set(ptx_files "")
 foreach(shader IN LISTS MTLCONV_SHADERS)
   get_filename_component(family ${shader} NAME_WE)
   # OpenCL has no portable matrix tile, nor float16 arithmetic.
-  if(family MATCHES "^(matrix|winograd)|_fast$")
+  if(family MATCHES "matrix|winograd|_fast$")
     continue()
   endif()
   set(stem ${PROJECT_BINARY_DIR}/opencl/${family})

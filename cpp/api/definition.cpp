@@ -142,7 +142,7 @@ Definition::Definition(Op layer_op, const ArrayView& weights, const std::optiona
 
   const Magnitudes magnitudes = magnitudes_of(weights_[kTaps]);
   largest_tap_ = magnitudes.largest_finite;
-  if (options.dtype) check_range(*options.dtype);
+  if (options.dtype) check_floating(name_of(op), *options.dtype), check_range(*options.dtype);
   if (!magnitudes.all_finite) {
     warn(join(name_of(op),
               ": w holds an infinity or a NaN. Where it meets padding or an edge of x,",

@@ -14,6 +14,7 @@ using Direction = Conversion::Direction;
 
 std::size_t checked_bytes(const char* op, const Shape& shape, DType dtype) {
   check_countable(op, "the array", shape);
+  check_floating(op, dtype);
   return element_count(shape) * size_of(dtype);
 }
 

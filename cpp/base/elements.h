@@ -17,6 +17,8 @@ inline float element(const void* data, DType dtype, std::int64_t index) {
 inline void set_element(void* data, DType dtype, std::int64_t index, float value) {
   if (dtype == DType::float32) {
     static_cast<float*>(data)[index] = value;
+  } else if (dtype == DType::uint8) {
+    static_cast<std::uint8_t*>(data)[index] = std::uint8_t(value);
   } else {
     static_cast<std::uint16_t*>(data)[index] = to_half(value);
   }
@@ -35,13 +37,16 @@ inline std::vector<std::byte> stored_as(const std::vector<float>& values, DType 
 // A prime, which no row or image is likely to share.
 constexpr std::size_t kRandomPeriod = 65521;
 
-// Seeded values within `scale` of 0 that `dtype` holds exactly. They repeat with kRandomPeriod.
+// Seeded values within `scale` of 0 that `dtype` holds exactly, or any bytes. They repeat with
+// kRandomPeriod.
 inline std::vector<float> random_values(std::size_t count, DType dtype, int seed, float scale = 1) {
   std::minstd_rand engine(1'000'003 * seed + 1);
   std::uniform_real_distribution<float> uniform(-scale, scale);
   std::vector<float> values(count);
   for (std::size_t i = 0; i < count; ++i) {
-    values[i] = i < kRandomPeriod ? rounded(uniform(engine), dtype) : values[i - kRandomPeriod];
+    values[i] = i >= kRandomPeriod      ? values[i - kRandomPeriod]
+                : dtype == DType::uint8 ? float(engine() % 256)
+                                        : rounded(uniform(engine), dtype);
   }
   return values;
 }

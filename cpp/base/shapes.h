@@ -31,9 +31,15 @@ std::int64_t broadcast_index(std::int64_t index, const Shape& shape, const Shape
 // Refuses a shape that has a negative size, or whose bytes could not be counted.
 void check_countable(const char* op, const char* argument, const Shape& shape);
 
+inline void check_floating(const char* op, DType dtype) {
+  if (dtype == DType::uint8) refuse(op, "uint8 is only for the arrays that a model takes");
+}
+
 // Refuses an array whose elements cannot be read where it says they are.
 template <typename View>
-void check_address(const char* op, const char* argument, const View& array) {
+void check_address(const char* op, const char* argument, const View& array,
+                   bool takes_bytes = false) {
+  if (!takes_bytes) check_floating(op, array.dtype);
   const auto address = reinterpret_cast<std::uintptr_t>(array.data);
   if ((address && address % size_of(array.dtype) == 0) || element_count(array.shape) == 0) return;
   refuse(op, argument, address ? " is not aligned to its element type" : " has a null address");

@@ -29,6 +29,9 @@ namespace mtlconv::gpu {
   X(normalize)              \
   X(matmul)                 \
   X(winograd)               \
+  X(block_matrix) \
+  X(squeeze_excite) \
+  X(frame) \
   X(convert)
 
 #define DECLARE_FAMILY(family) void add_##family(GpuBackend& backend);

@@ -25,10 +25,8 @@ class GpuBackend final : public Queue {
   // One for each type of input and each of output.
   template <typename Family, typename... Settings>
   void add_for_type_pairs(Settings... settings) {
-    for (std::size_t from = 0; from < std::size(kTypes); ++from) {
-      for (std::size_t to = 0; to < std::size(kTypes); ++to) {
-        add<Family>(DType(from), DType(to), settings...);
-      }
+    for (const DType from : {DType::float32, DType::float16}) {
+      for (const DType to : {DType::float32, DType::float16}) add<Family>(from, to, settings...);
     }
   }
 

@@ -28,13 +28,13 @@ std::size_t Pool::capacity_for(std::size_t bytes) const {
   return detail::round_up(std::max<std::size_t>(bytes, 1), step);
 }
 
-std::optional<Block> Pool::take(std::size_t capacity, Writer writer) {
+std::optional<Allocation> Pool::take(std::size_t capacity, Writer writer) {
   const std::lock_guard lock(mutex_);
   for (auto at = free_.begin(); at != free_.end(); ++at) {
     const bool unordered =
         writer == Writer::elsewhere || (writer == Writer::host && at->memory->host);
     if (at->capacity != capacity || (unordered && !at->idle())) continue;
-    Block block = std::move(*at);
+    Allocation block = std::move(*at);
     free_.erase(at);
     free_bytes_ -= capacity;
     return block;
@@ -42,12 +42,12 @@ std::optional<Block> Pool::take(std::size_t capacity, Writer writer) {
   return {};
 }
 
-void Pool::give_back(Block block) {
+void Pool::give_back(Allocation block) {
   if (forked()) {
-    static_cast<void>(new Block(std::move(block)));
+    static_cast<void>(new Allocation(std::move(block)));
     return;
   }
-  std::list<Block> evicted;  // Freed once the lock is.
+  std::list<Allocation> evicted;  // Freed once the lock is.
   const std::lock_guard lock(mutex_);
   if (block.reusable && block.capacity <= limit_) {
     free_bytes_ += block.capacity;
@@ -59,7 +59,7 @@ void Pool::give_back(Block block) {
     free_bytes_ -= free_.back().capacity;
     evicted.splice(evicted.end(), free_, std::prev(free_.end()));
   }
-  for (Block& gone : evicted) {
+  for (Allocation& gone : evicted) {
     if (gone.idle()) continue;
     dropped_.push_back({nullptr, gone.capacity, false, gone.last_use, std::move(gone.owner)});
     dropped_bytes_ += gone.capacity;
@@ -67,7 +67,7 @@ void Pool::give_back(Block block) {
 }
 
 void Pool::release_finished() {
-  std::list<Block> released;
+  std::list<Allocation> released;
   const std::lock_guard lock(mutex_);
   while (!dropped_.empty() && dropped_.front().idle()) {
     dropped_bytes_ -= dropped_.front().capacity;
@@ -83,7 +83,7 @@ std::shared_ptr<CommandBuffer> Pool::overdue() {
 }
 
 void Pool::clear() {
-  std::list<Block> released;
+  std::list<Allocation> released;
   const std::lock_guard lock(mutex_);
   released.swap(free_);
   free_bytes_ = 0;

@@ -9,7 +9,7 @@
 
 namespace mtlconv::gpu {
 
-struct Block {
+struct Allocation {
   std::shared_ptr<Memory> memory;
   std::size_t capacity = 0;
   bool reusable = false;
@@ -36,8 +36,8 @@ class Pool {
   std::size_t capacity_for(std::size_t bytes) const;
 
   // The queue is ordered, so it may reuse a block at once. Any other writer needs an idle one.
-  std::optional<Block> take(std::size_t capacity, Writer writer);
-  void give_back(Block block);
+  std::optional<Allocation> take(std::size_t capacity, Writer writer);
+  void give_back(Allocation block);
 
   // Lets go of dropped blocks whose last work has ended. An owner may run any code.
   void release_finished();
@@ -48,9 +48,9 @@ class Pool {
  private:
   const std::size_t limit_;
   std::mutex mutex_;
-  std::list<Block> free_;  // The most recently released first.
+  std::list<Allocation> free_;  // The most recently released first.
   std::size_t free_bytes_ = 0;
-  std::list<Block> dropped_;  // Still in use, the oldest first. The driver has their memory.
+  std::list<Allocation> dropped_;  // Still in use, the oldest first. The driver has their memory.
   std::size_t dropped_bytes_ = 0;
 };
 

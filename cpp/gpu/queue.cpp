@@ -55,7 +55,8 @@ void prune(std::vector<std::shared_ptr<CommandBuffer>>& command_buffers) {
 
 }  // namespace
 
-GpuBuffer::GpuBuffer(std::shared_ptr<Pool> pool, Block block, std::size_t offset, std::size_t size)
+GpuBuffer::GpuBuffer(std::shared_ptr<Pool> pool, Allocation block, std::size_t offset,
+                     std::size_t size)
     : Buffer(block.memory->host ? static_cast<char*>(block.memory->host) + offset : nullptr, size),
       pool_(std::move(pool)),
       offset_(offset),
@@ -129,11 +130,11 @@ std::shared_ptr<Buffer> Queue::allocate(std::size_t bytes, Writer writer) {
   if (bytes > limits_.max_buffer_bytes) throw OutOfMemory(name, bytes);
   pool_->release_finished();
   const std::size_t capacity = std::min(pool_->capacity_for(bytes), limits_.max_buffer_bytes);
-  std::optional<Block> block = pool_->take(capacity, writer);
+  std::optional<Allocation> block = pool_->take(capacity, writer);
   const auto fresh = [&] {
     if (writer != Writer::elsewhere) limit_dropped_bytes();
     const Lock lock = acquire();
-    return Block{driver_->allocate(capacity), capacity, true, nullptr, nullptr};
+    return Allocation{driver_->allocate(capacity), capacity, true, nullptr, nullptr};
   };
   try {
     if (!block) block = fresh();
@@ -172,7 +173,7 @@ std::shared_ptr<Buffer> Queue::adopt(void* handle, std::size_t offset, std::size
   auto memory = driver_->adopt(handle, offset + bytes);
   lock.unlock();
   auto buffer = std::make_shared<GpuBuffer>(
-      pool_, Block{std::move(memory), bytes, false, nullptr, std::move(owner)}, offset, bytes);
+      pool_, Allocation{std::move(memory), bytes, false, nullptr, std::move(owner)}, offset, bytes);
   if (buffer->start % 16 != 0) {
     refuse("Tensor::adopt", "the data starts ", buffer->start % 16,
            " bytes past a multiple of 16, but must be aligned to 16 bytes");
@@ -183,7 +184,7 @@ std::shared_ptr<Buffer> Queue::adopt(void* handle, std::size_t offset, std::size
 std::pair<void*, std::size_t> Queue::share(Buffer& buffer) {
   wait(buffer);
   Lock lock = acquire();
-  Block& block = own(buffer).block_;
+  Allocation& block = own(buffer).block_;
   block.reusable = false;
   const std::pair location = {block.memory->handle, own(buffer).offset_};
   if (block.last_use) outwait(std::move(lock), {block.last_use});

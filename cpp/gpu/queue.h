@@ -15,7 +15,7 @@ constexpr std::size_t kLargestParams = 1024, kLargestTable = 2048;
 
 class GpuBuffer : public Buffer {
  public:
-  GpuBuffer(std::shared_ptr<Pool> pool, Block block, std::size_t offset, std::size_t size);
+  GpuBuffer(std::shared_ptr<Pool> pool, Allocation block, std::size_t offset, std::size_t size);
   ~GpuBuffer() override { pool_->give_back(std::move(block_)); }
 
  private:
@@ -23,7 +23,7 @@ class GpuBuffer : public Buffer {
   const std::shared_ptr<Pool> pool_;
   const std::size_t offset_;
   // Guarded by the queue's lock.
-  mutable Block block_;
+  mutable Allocation block_;
   mutable std::vector<std::shared_ptr<CommandBuffer>>
       sources_;  // Unfinished or failed work behind it.
 };

@@ -77,7 +77,7 @@ Tunings tune(Backend& backend, const Graph& graph, Backend& host) {
   // Returns whether any kernel agrees.
   const auto time = [&](const Operation& op, const Choices& choices) {
     if (!is_tunable(op) || tunings.count(tuning_key(op))) return true;
-    const auto fastest = fastest_choice(backend, op, choices, host);
+    const auto fastest = fastest_choice(backend, op, choices, host, /*in_model=*/true);
     if (fastest) keep_tuning(backend, op, *fastest), tunings.emplace(tuning_key(op), *fastest);
     return fastest.has_value();
   };

@@ -20,9 +20,10 @@ struct Part {
 }  // namespace
 
 Compiled compile(Backend& backend, Encoder& encoder, const Graph& given, Weights& weights,
-                 const Tunings& tunings) {
+                 const Tunings& tunings, const std::vector<bool>& are_bytes) {
   Compiled compiled;
-  compiled.graph = std::make_shared<Graph>(specialized(given, gain_on(backend, tunings)));
+  compiled.graph =
+      std::make_shared<Graph>(specialized(given, gain_on(backend, tunings), are_bytes));
   compiled.checked = encoder.may_wait(), compiled.host_threads = backend.host_threads();
   const Graph& graph = *compiled.graph;
   const std::vector<Node>& nodes = graph.nodes;

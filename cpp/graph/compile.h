@@ -17,8 +17,8 @@ struct Compiled {
   std::vector<std::shared_ptr<const Packed>> packings;
 };
 
-// `weights` has adopted the graph.
+// `weights` has adopted the graph. `are_bytes` is empty, or says so of each input.
 Compiled compile(Backend& backend, Encoder& encoder, const Graph& graph, Weights& weights,
-                 const Tunings& tunings);
+                 const Tunings& tunings, const std::vector<bool>& are_bytes);
 
 }  // namespace mtlconv::detail

@@ -54,6 +54,12 @@ Node Node::literal(Operand value, std::vector<float> elements) {
   return Node(std::move(value), std::move(constants));
 }
 
+Constants Node::all_constants() const {
+  Constants all = constants ? *constants : Constants();
+  for (const auto& each : layer_constants) all.insert(all.end(), each->begin(), each->end());
+  return all;
+}
+
 int Graph::add(Node node) {
   if (nodes.size() >= kMostNodes)
     refuse("model", "it has more than the limit of ", kMostNodes, " nodes");

@@ -32,6 +32,7 @@ struct Node {
   explicit Node(Operand value, SharedConstants elements = {});
   static Node literal(Operand value, std::vector<float> elements);
 
+  Constants all_constants() const;  // A copy of its own, or of its layers' in turn.
   bool is_literal() const { return !op && constants; }
   std::int64_t elements() const { return element_count(result.shape); }
   std::size_t bytes() const { return elements() * size_of(result.dtype); }

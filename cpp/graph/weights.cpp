@@ -83,9 +83,7 @@ std::shared_ptr<const Packed> Weights::once(
 std::shared_ptr<const Packed> Weights::packed(Backend& backend, Encoder& encoder, const Node& node,
                                               const Operation& op, const Choice& choice) {
   const auto pack = [&] {
-    Constants joined;
-    for (const auto& each : node.layer_constants)
-      joined.insert(joined.end(), each->begin(), each->end());
+    const Constants joined = node.constants ? Constants() : node.all_constants();
     return choice.kernel->pack(*as_seen(op, choice), node.constants ? *node.constants : joined,
                                choice, encoder);
   };
@@ -96,7 +94,10 @@ std::shared_ptr<const Packed> Weights::packed(Backend& backend, Encoder& encoder
     sizeless.filter = filter, sizeless.dtype = op.dtype;
     for (const std::int64_t number : sizeless.signature()) kind.push_back(number);
   };
-  if (const auto* conv = node.as<Convolution>()) describe(conv->filter);
+  if (const auto* conv = node.as<Convolution>()) {
+    describe(conv->filter);
+    if (conv->places) kind.insert(kind.end(), conv->places->begin(), conv->places->end());
+  }
   for (std::size_t i = 0; i < node.layer_constants.size(); ++i) {
     describe(node.as<Block>()->layers[i].filter);
     kind.push_back(reinterpret_cast<std::intptr_t>(node.layer_constants[i].get()));

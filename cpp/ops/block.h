@@ -14,6 +14,8 @@ struct Block final : Operation {
   std::vector<Convolution> layers;
   // Whether x is first multiplied by a factor for each image and channel, as in squeeze-and-excite.
   bool has_gates = false;
+  // If not 0, x has this many pixels in each image, and the first layer takes their mean.
+  std::int64_t averaged = 0;
   // The channels on either side for which the residual has zeros, and does not store them.
   Slice residual_zeros;
 
@@ -36,11 +38,11 @@ struct Block final : Operation {
   Constants random_constants() const override;
   // Each layer's result may be rounded to the type.
   float tolerance() const override { return (layers.size() + has_gates) * layer(0).tolerance(); }
+  void sharpen(std::vector<float>& x) const override;
   Doubles reference(const std::vector<Doubles>& inputs, const Constants& weights) const override;
   std::vector<std::int64_t> signature() const override;
-  // Only the CPU has a kernel, and so no block is sampled.
-  Paths paths() const override { return {}; }
-  bool shrink(const Shrinker&) override { return false; }
+  Paths paths() const override;
+  bool shrink(const Shrinker& shrinker) override;
 };
 
 }  // namespace mtlconv::detail

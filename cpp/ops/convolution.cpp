@@ -110,6 +110,14 @@ std::vector<Link> links(const Convolution& c, bool rows) {
   return all;
 }
 
+// After its outputs have become fewer, in the same tensor.
+void keep_places(Convolution& c) {
+  if (!c.places) return;
+  c.output_slice.after += int64_t(c.places->size()) - c.filter.out_channels;
+  c.places = std::make_shared<std::vector<int>>(c.places->begin(),
+                                                c.places->begin() + c.filter.out_channels);
+}
+
 double activate(const Filter& filter, double x, double slope) {
   return smoothed(filter.smooth,
                   std::clamp<double>(x < 0 ? x * slope : x, filter.low, filter.high));
@@ -123,6 +131,11 @@ void Filter::set_activation(const Activation& activation) {
   if (activation.kind == Kind::clamp) low = activation.low, high = activation.high;
   static_assert(int(Kind::gelu) - int(Kind::prelu) == int(Smooth::gelu), "they end alike");
   smooth = Smooth(std::max(int(activation.kind) - int(Kind::prelu), 0));
+}
+
+void Filter::tame_bounds() {
+  if (low > -INFINITY) low = -1;
+  if (high < INFINITY) high = 1.5f;
 }
 
 void Convolution::set_input(const Images& x, const Padding& padding, Pair output_padding,
@@ -154,6 +167,7 @@ void Convolution::validate() const {
   require(std::min({filter.in_channels, filter.out_channels, filter.groups}) > 0 &&
               filter.in_channels % filter.groups + filter.out_channels % filter.groups == 0,
           "groups must divide the channels");
+  require(!places || int(places->size()) == filter.out_channels, "each output needs a place");
   for (const auto& [w, windows, pixels, before] : {line_of(*this, true), line_of(*this, false)}) {
     require(
         std::min<int64_t>({batch, w.size, w.stride, w.dilation, windows, pixels, before + 1}) > 0,
@@ -185,6 +199,7 @@ int64_t Convolution::x_alignment() const {
 }
 
 int64_t Convolution::y_alignment() const {
+  if (places) return 1;
   return std::gcd(std::gcd(output_slice.before, output_slice.after),
                   std::gcd(input_slices[1].before, filter.out_channels));
 }
@@ -231,16 +246,18 @@ Doubles Convolution::reference(const std::vector<Doubles>& inputs, const Constan
 std::vector<int64_t> Convolution::signature() const {
   const Filter& f = filter;
   // clang-format off
-  return {int(dtype), int(f.precision), f.transposed, f.in_channels, f.out_channels, f.groups,
+  std::vector<int64_t> numbers = {int(dtype), int(f.precision), f.transposed, f.in_channels, f.out_channels, f.groups,
           in_height, out_height, pad_top, f.rows.size, f.rows.stride, f.rows.dilation,
           in_width, out_width, pad_left, f.columns.size, f.columns.stride, f.columns.dilation,
           int(f.padding_mode), f.has_slopes, int(f.smooth)};
   // clang-format on
+  if (places) numbers.push_back(1);
+  return numbers;
 }
 
 Paths Convolution::paths() const {
-  Paths all = {int(dtype), filter.transposed, int(filter.padding_mode), has_residual,
-               filter.has_slopes, filter.low > -INFINITY, filter.high < INFINITY,
+  Paths all = {int(dtype), places != nullptr, filter.transposed, int(filter.padding_mode),
+               has_residual, filter.has_slopes, filter.low > -INFINITY, filter.high < INFINITY,
                int(filter.smooth),
                // Whole vectors, and what is left over.
                filter.groups > 1, filter.group_inputs() % 8, filter.group_inputs() > 8,
@@ -261,10 +278,7 @@ Paths Convolution::paths() const {
 }
 
 bool Convolution::shrink(const Shrinker& shrinker) {
-  // A caller's own bounds might hide every sum.
-  if (filter.low > -INFINITY) filter.low = -1;
-  if (filter.high < INFINITY) filter.high = 1.5f;
-
+  filter.tame_bounds();
   bool smaller = false;
   const auto halve_line = [&](bool rows, int64_t size, auto resized) {
     smaller |= shrinker.halve(*this, size, 1, [&](Convolution& c, int64_t value) {
@@ -279,11 +293,14 @@ bool Convolution::shrink(const Shrinker& shrinker) {
     c.filter.in_channels = int(c.filter.group_inputs() * groups);
     c.filter.out_channels = int(c.filter.group_outputs() * groups);
     c.filter.groups = int(groups);
+    keep_places(c);
   });
   for (int Filter::* channels : {&Filter::in_channels, &Filter::out_channels}) {
-    smaller |= shrinker.halve(
-        *this, filter.*channels / filter.groups, 8,
-        [=](Convolution& c, int64_t count) { c.filter.*channels = int(count * c.filter.groups); });
+    smaller |= shrinker.halve(*this, filter.*channels / filter.groups, 8,
+                              [=](Convolution& c, int64_t count) {
+                                c.filter.*channels = int(count * c.filter.groups);
+                                keep_places(c);
+                              });
   }
   if (smaller) return true;  // The window itself changes only as a last resort.
 

@@ -21,6 +21,8 @@ struct Filter {
   Precision precision = Precision::standard;
 
   void set_activation(const Activation& activation);
+  // For a check, since a caller's own bounds might hide every sum.
+  void tame_bounds();
   bool clamps() const { return low > -__builtin_inff() || high < __builtin_inff(); }
   bool has_activation() const { return has_slopes || clamps() || smooth != Smooth::none; }
   int group_inputs() const { return in_channels / groups; }
@@ -47,6 +49,9 @@ struct Convolution final : Operation {
   bool has_residual = false;
   int in_height = 1, in_width = 1, out_height = 1, out_width = 1;
   int pad_top = 0, pad_left = 0;
+  // If not null, each output channel's own place in a pixel of y_pitch(), as a shuffle needs. Few
+  // kernels take that, and it is never saved.
+  std::shared_ptr<const std::vector<int>> places;
 
   // Sets all the sizes from the input's, whose channels must be the filter's. Refuses in the name
   // of `op`, and with shapes in `layout`.
@@ -57,6 +62,9 @@ struct Convolution final : Operation {
   void validate() const override;
   std::vector<Operand> inputs() const override;
   Operand output() const override;
+  std::int64_t output_place(std::int64_t channel) const override {
+    return places ? (*places)[channel] : Operation::output_place(channel);
+  }
   double multiplies() const override;
   Constants random_constants() const override;
   float tolerance() const override { return allows_half_sums() ? 1e-2f : Operation::tolerance(); }
@@ -65,6 +73,15 @@ struct Convolution final : Operation {
   Paths paths() const override;
   bool shrink(const Shrinker& shrinker) override;
 
+  // Whether each output pixel is a full product with the input pixel in its own place.
+  bool is_pointwise() const {
+    const auto keeps = [](const Window& w, int inputs, int outputs, int pad) {
+      return w.size == 1 && w.stride == 1 && inputs == outputs && pad == 0;
+    };
+    return !filter.transposed && filter.groups == 1 &&
+           keeps(filter.rows, in_height, out_height, pad_top) &&
+           keeps(filter.columns, in_width, out_width, pad_left);
+  }
   bool allows_half_sums() const {
     return dtype == DType::float16 && filter.precision == Precision::fast;
   }

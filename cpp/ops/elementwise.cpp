@@ -1,5 +1,6 @@
 #include "ops/elementwise.h"
 
+#include "base/elements.h"
 #include "ops/smooth.h"
 
 namespace mtlconv::detail {
@@ -160,6 +161,17 @@ std::vector<Operand> Elementwise::inputs() const {
   std::vector<Operand> all;
   for (const Shape& operand : operands) all.push_back({operand, dtype});
   return all;
+}
+
+std::optional<float> Elementwise::exactly(const std::array<float, kMostInputs>& values) const {
+  float result = 0, saved = 0;
+  for (const auto& [code, source, number] : steps) {
+    if (code > Opcode::minimum) return {};
+    const float b = source < FROM_NUMBER ? values[source] : source == FROM_NUMBER ? number : saved;
+    result = float(evaluate(code, result, b, saved));
+    if (code == Opcode::save) saved = result;
+  }
+  return rounded(result, dtype);
 }
 
 Doubles Elementwise::reference(const std::vector<Doubles>& inputs, const Constants&) const {

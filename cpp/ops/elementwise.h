@@ -2,6 +2,8 @@
 // out in float32 whatever the type.
 #pragma once
 
+#include <optional>
+
 #include "ops/op.h"
 
 namespace mtlconv::detail {
@@ -38,6 +40,9 @@ struct Elementwise final : Operation {
   };
   Walk walk() const;
   bool is_whole(std::size_t operand) const { return operands[operand] == shape; }
+
+  // The result for these operands as every kernel gives it, which is known for plain arithmetic.
+  std::optional<float> exactly(const std::array<float, kMostInputs>& values) const;
 
   // Appends `code` between steps that keep it well conditioned on values of about 1, for tests.
   void append_tamed(Opcode code, int source);

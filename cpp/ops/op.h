@@ -41,6 +41,10 @@ class Operation {
   virtual void validate() const = 0;
   virtual std::vector<Operand> inputs() const = 0;
   virtual Operand output() const = 0;
+  // Where a channel of the output lies in its tensor's last axis.
+  virtual std::int64_t output_place(std::int64_t channel) const {
+    return output_slice.before + channel;
+  }
   virtual double multiplies() const { return 0; }
 
   // Seeded constants that give results of about 1 for inputs from -1 to 1.

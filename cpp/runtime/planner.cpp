@@ -34,6 +34,7 @@ void for_each_slice(const Operation& op, Visit visit) {
 
 Choices rank(const Backend& backend, const Operation& op) {
   backend.check_usable();
+  check_floating("plan", op.dtype);
   op.validate();
   Choices choices = offers(backend, op);
   // So a kernel need not know of slices. Those of Copy take them all.

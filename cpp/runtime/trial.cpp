@@ -14,12 +14,14 @@ constexpr int kMostTimedRuns = 48;
 constexpr std::size_t kMostSharpened = 1 << 20;  // Elements. Only the tuner's inputs have more.
 
 // An operand's values in their whole tensor, with NaN around a slice.
-template <typename Values>
-std::vector<float> in_tensor(const Values& values, const Operand& operand, Slice slice) {
+template <typename Values, typename Place>
+std::vector<float> in_tensor(const Values& values, const Operand& operand, Slice slice,
+                             Place place) {
   const std::size_t channels = operand.shape.back(), pitch = slice.pitch(channels);
   std::vector<float> tensor(values.size() / channels * pitch, NAN);
   for (std::size_t pixel = 0; pixel * channels < values.size(); ++pixel) {
-    std::copy_n(&values[pixel * channels], channels, &tensor[pixel * pitch + slice.before]);
+    for (std::size_t c = 0; c < channels; ++c)
+      tensor[pixel * pitch + place(c)] = values[pixel * channels + c];
   }
   return tensor;
 }
@@ -44,7 +46,8 @@ std::vector<std::byte> random_input(const Operation& op, int index, bool with_na
   const Slice slice = op.input_slices[index];
   const std::size_t count = element_count(input.shape);
   const auto values = input_values(op, index, !slice.is_dense(), with_nan);
-  if (!slice.is_dense()) return stored_as(in_tensor(values, input, slice), input.dtype);
+  const auto place = [&](std::size_t channel) { return slice.before + channel; };
+  if (!slice.is_dense()) return stored_as(in_tensor(values, input, slice, place), input.dtype);
   // The tuner's inputs are large, and repeating bytes is quick.
   const std::vector<std::byte> period = stored_as(values, input.dtype);
   std::vector<std::byte> bytes(count * size_of(input.dtype));
@@ -145,7 +148,8 @@ std::vector<float> Trial::reference() const {
     const auto values = input_values(op_, index, true, with_nan_);
     inputs.emplace_back(values.begin(), values.end());
   }
-  auto expected = in_tensor(op_.reference(inputs, constants_), op_.output(), op_.output_slice);
+  auto expected = in_tensor(op_.reference(inputs, constants_), op_.output(), op_.output_slice,
+                            [&](std::size_t channel) { return op_.output_place(channel); });
   expected.resize(expected.size() + kGuardElements, NAN);
   return expected;
 }

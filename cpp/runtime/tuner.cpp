@@ -44,12 +44,12 @@ bool faster(const Timed& a, const Timed& b) { return a.choice.seconds < b.choice
 class Race {
  public:
   // Surveys the choices: times each once, and briefly.
-  Race(Backend& backend, const Operation& whole, const Choices& choices, double seconds)
+  Race(Backend& backend, const Operation& whole, const Choices& choices, double seconds,
+       bool flushes)
       : op(part_of(whole, kMostTimedSeconds / choices.front().seconds, kMostTimedBytes)),
         batch_(whole.batch),
-        flush_(backend),
         trial_(backend, *op) {
-    trial_.rotate_past(flush_);
+    if (flushes) trial_.rotate_past(flush_.emplace(backend));
     deadline_ = wall_seconds() + seconds;
     const double latest = deadline_ + kBuildingRatio * seconds;
     for (const Choice& choice : choices) {
@@ -97,7 +97,7 @@ class Race {
 
  private:
   const std::int64_t batch_;
-  const CacheFlush flush_;
+  std::optional<CacheFlush> flush_;
   Trial trial_;
   double deadline_;
 };
@@ -105,8 +105,8 @@ class Race {
 }  // namespace
 
 std::optional<Choice> fastest_choice(Backend& backend, const Operation& whole,
-                                     const Choices& choices, Backend& host) {
-  Race race(backend, whole, choices, kTuningSeconds);
+                                     const Choices& choices, Backend& host, bool in_model) {
+  Race race(backend, whole, choices, kTuningSeconds, !in_model);
   std::vector<Timed>& timings = race.timings;
   if (timings.empty()) return {};
   std::stable_sort(timings.begin() + 1, timings.end(), faster);
@@ -120,9 +120,12 @@ std::optional<Choice> fastest_choice(Backend& backend, const Operation& whole,
   };
   std::rotate(timings.begin(), others, std::find_if_not(others, rest, clearly_beats_planner));
 
-  const auto part = part_of(*race.op, kMostCheckedMultiplies / race.op->work(), kMostCheckedBytes);
-  const std::vector<float> expected = Trial(host, *part).result(rank(host, *part).at(0));
+  // An op that only this device runs meets its reference instead, which is far slower.
+  const double most = kMostCheckedMultiplies / (rank(host, *race.op).empty() ? 40 : 1);
+  const auto part = part_of(*race.op, most / race.op->work(), kMostCheckedBytes);
   Trial check(backend, *part);
+  const Choices on_host = rank(host, *part);
+  const auto expected = on_host.empty() ? check.reference() : Trial(host, *part).result(on_host[0]);
   for (const auto& [choice, program] : timings) {
     if (obstacle(backend, whole, choice, true, true)) continue;
     if (check.agrees(check.result(choice), expected)) return race.for_whole_batch(choice);
@@ -134,7 +137,7 @@ std::optional<Choice> fastest_choice(Backend& backend, const Operation& whole,
 
 Choices timed_choices(Backend& backend, const Operation& op, const Choices& choices,
                       double seconds) {
-  Race race(backend, op, choices, seconds);
+  Race race(backend, op, choices, seconds, true);
   race.rerun(race.timings.size(), 0, 3);
   Choices timed;
   for (const Timed& each : race.timings) timed.push_back(race.for_whole_batch(each.choice));

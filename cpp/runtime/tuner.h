@@ -10,9 +10,9 @@ namespace mtlconv::detail {
 
 // The fastest of `choices` that passes its first-use check and agrees with `host` on a large part
 // of the op, with its measured seconds; nothing if none does. The first stays unless another is
-// measurably faster.
+// measurably faster. The operands of an op `in_model` were just written, so no cache is flushed.
 std::optional<Choice> fastest_choice(Backend& backend, const Operation& op, const Choices& choices,
-                                     Backend& host);
+                                     Backend& host, bool in_model = false);
 
 // Those that could be timed in about `seconds`, in their order, with their measured seconds. Their
 // results are not checked.

@@ -3,7 +3,7 @@
 namespace mtlconv::python {
 namespace {
 
-constexpr int kNumpyFloat32 = 11, kNumpyFloat16 = 23;  // NPY_FLOAT and NPY_HALF
+constexpr int kNumpyUint8 = 2, kNumpyFloat32 = 11, kNumpyFloat16 = 23;  // NPY_UBYTE, FLOAT and HALF
 
 py::array call_helper(const char* helper, const Argument& argument, py::handle value) {
   return py::module_::import("mtlconv._arrays").attr(helper)(argument.op, argument.name, value);
@@ -12,7 +12,7 @@ py::array call_helper(const char* helper, const Argument& argument, py::handle v
 py::array as_array(const Argument& argument, Role role) {
   if (py::isinstance<py::array>(argument.value)) {
     auto array = py::reinterpret_borrow<py::array>(argument.value);
-    if (array.dtype().kind() == 'f') return array;
+    if (array.dtype().kind() == 'f' || array.dtype().num() == kNumpyUint8) return array;
   }
   return call_helper(role == Role::data ? "real" : "real_parameters", argument, argument.value);
 }
@@ -51,6 +51,13 @@ Array::Array(const Argument& argument, Role role)
     : argument_(argument), role_(role), array_(as_array(argument, role)) {
   view_.shape.assign(array_.shape(), array_.shape() + array_.ndim());
   describe();
+}
+
+const ArrayView& Array::values_or_bytes() {
+  if (array_.dtype().num() != kNumpyUint8 || size() == 0 || size() > INT32_MAX) return values();
+  array_ = py::array_t<std::uint8_t, py::array::c_style>(array_);
+  view_.data = array_.data(), view_.dtype = DType::uint8;
+  return view_;
 }
 
 std::vector<float> Array::floats() {

@@ -38,6 +38,8 @@ class Array {
 
   // As float16 if it is that, else as float32. Valid while this object lives.
   const ArrayView& values() { return is_dense_ ? view_ : convert(); }
+  // The same, but uint8 stays so, as a model takes it.
+  const ArrayView& values_or_bytes();
   std::vector<float> floats();
 
  private:

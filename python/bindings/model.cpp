@@ -95,9 +95,10 @@ struct ModelInputs {
     }
     if (!is_dense) without_gil([&] { model.output_shapes(shapes); });
   }
-  std::vector<ArrayView> views() {
+  std::vector<ArrayView> views(bool keeps_bytes = false) {
     std::vector<ArrayView> all;
-    for (Array& array : arrays) all.push_back(array.values());
+    for (Array& array : arrays)
+      all.push_back(keeps_bytes ? array.values_or_bytes() : array.values());
     return all;
   }
 
@@ -127,7 +128,7 @@ py::tuple call_on_tensors(const Model& model, const py::tuple& given, ModelInput
 py::tuple call_model(const Model& model, const py::tuple& given, const py::tuple& out) {
   ModelInputs inputs(model, given);
   if (inputs.arrays.size() < given.size()) return call_on_tensors(model, given, inputs, out);
-  const std::vector<ArrayView> views = inputs.views();
+  const std::vector<ArrayView> views = inputs.views(/*keeps_bytes=*/true);
   if (!out.empty()) {
     const Model::Shapes shapes = without_gil([&] { return model.output_shapes(inputs.shapes); });
     if (out.size() != shapes.size()) {

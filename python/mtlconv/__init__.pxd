@@ -40,6 +40,7 @@ cdef extern from "<mtlconv/mtlconv.h>" namespace "mtlconv" nogil:
     cdef enum class DType:
         float32
         float16
+        uint8
 
     cdef cppclass ArrayView:
         const void* data

@@ -157,6 +157,10 @@ METAL_FUNC float4 read4(Source<T> source, uint offset) {
   return float4(*reinterpret_cast<device const vec<T, 4>*>(source.data + (source.first + offset)));
 }
 
+METAL_FUNC uint read_bits(Source<uint> source, uint offset) {
+  return source.data[source.first + offset];
+}
+
 // Apple's own form of the function in vectors.h: all the loads start before any is used.
 template <typename V, typename T, int COUNT>
 METAL_FUNC void read_together(thread V (&values)[COUNT], Source<T> source,

@@ -31,6 +31,12 @@ METAL_FUNC Half4 at_least(Half4 value, float low) {
   return half4(at_least(value.xy, low), at_least(value.zw, low));
 }
 
+METAL_FUNC Half4 at_most(Half4 value, float high) {
+  const half bound = half(high);
+  return half4(value.x > bound ? bound : value.x, value.y > bound ? bound : value.y,
+               value.z > bound ? bound : value.z, value.w > bound ? bound : value.w);
+}
+
 // As read4_if(). An offset is a multiple of the vector's length.
 METAL_FUNC Half2 read_halves2_if(bool wanted, Source<half> source, uint offset) {
   return as_type<half2>(zero_unless(wanted, load_bits<uint>(wanted, source, offset)));

@@ -8,6 +8,12 @@
 
 #include "tile.h"
 
+// A loader may overload this, to change its operand once that has arrived. Returns whether it has.
+template <typename Loader>
+METAL_FUNC bool prepare(thread Loader&, Shared /* stage */) {
+  return false;
+}
+
 // Adds `steps` products of A and B to the tile of each SIMD group that is `busy`. A stage holds
 // A_SLOTS of A, and then B. Afterwards threadgroup memory is free.
 template <int STAGES, uint STAGE_SLOTS, uint A_SLOTS, int BK, int BN, typename Sums, typename A,
@@ -17,6 +23,7 @@ METAL_FUNC void accumulate(thread Sums& tile, thread A& a, thread B& b, CONSTANT
   ROLLED for (uint step = 0; step < steps; ++step) {
     load(a, stage, (first_step + step) * BK, p);
     load(b, stage, (first_step + step) * BK, p);
+    prepare(a, stage);
     threadgroup_barrier(mem_flags::mem_threadgroup);
     if (busy) multiply_add<BK, BN>(tile, stage, advance(stage, A_SLOTS));
     threadgroup_barrier(mem_flags::mem_threadgroup);

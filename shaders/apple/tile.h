@@ -4,7 +4,7 @@
 
 #include <metal_simdgroup_matrix>
 
-#include "access.h"
+#include "halves.h"
 
 #define LEAN_TILES true  // See LEAN_SLOTS.
 
@@ -32,6 +32,23 @@ METAL_FUNC uint read_word(Shared shared, uint word) { return elements<uint>(shar
 
 METAL_FUNC void write_word(Shared shared, uint word, uint value) {
   elements<uint>(shared)[word] = value;
+}
+
+// 4 elements of an array of T, as they are stored. The first argument only selects the overload.
+METAL_FUNC float4 read_held(float, Shared shared, uint element) {
+  return shared.slots[element / 4];
+}
+
+METAL_FUNC Half4 read_held(half, Shared shared, uint element) {
+  return elements<half4>(shared)[element / 4];
+}
+
+METAL_FUNC void write_held(Shared shared, uint element, float4 value) {
+  shared.slots[element / 4] = value;
+}
+
+METAL_FUNC void write_held(Shared shared, uint element, Half4 value) {
+  elements<half4>(shared)[element / 4] = value;
 }
 
 // Operands lie in blocks of 8x8, so that each matrix load reads one unbroken run.
@@ -69,6 +86,15 @@ METAL_FUNC void copy_slots(Shared shared, thread const uint (&slots)[COUNT], Sou
   UNROLL for (int i = 0; i < COUNT; ++i) bits[i] = load_bits<uint4>(wanted[i], source, offsets[i]);
   UNROLL for (int i = 0; i < COUNT; ++i)
       write_words(shared, slots[i], zero_unless(wanted[i], bits[i]));
+}
+
+// Until this thread's copies have arrived, outside the loops of pipeline.h.
+METAL_FUNC void await_copies() {}
+
+template <typename T>
+METAL_FUNC Sink<float> as_floats(Sink<T> sink) {
+  const Sink<float> floats = {reinterpret_cast<device float*>(sink.data)};
+  return floats;
 }
 
 template <typename T>
@@ -213,5 +239,21 @@ METAL_FUNC void write_band(thread Tile<T, TM, TN, WM>& tile, uint index, Shared 
       const uint first = i % 2 * 8 * PITCH * 4 + j * 8 % WIDTH;
       simdgroup_store(tile.sums[i][j], elements<float>(band) + first, PITCH * 4);
     }
+  }
+}
+
+// Calls visit(visitor, row, column, sums) for each run of neighbouring sums that a lane has, with
+// its place counted from the tile's first, after adding column_start(like, visitor, column). `room`
+// is 32 slots of the SIMD group's own. It ends with a barrier of that group.
+template <typename T, int TM, int TN, int WM, typename Visitor>
+METAL_FUNC void visit_sums(thread Tile<T, TM, TN, WM>& tile, Visitor visitor, Shared room,
+                           uint simd_lane) {
+  ROLLED for (uint index = 0; index < TM / 16 * (TN / 8); ++index) {
+    write_band<8, 2>(tile, index, room, simd_lane);
+    simdgroup_barrier(mem_flags::mem_threadgroup);
+    const uint column = index % (TN / 8) * 8 + simd_lane % 2 * 4;
+    visit(visitor, index / (TN / 8) * 16 * WM + simd_lane / 2, column,
+          read_slot(room, simd_lane) + column_start(float4(0.0f), visitor, column));
+    simdgroup_barrier(mem_flags::mem_threadgroup);
   }
 }

@@ -36,11 +36,11 @@ struct Epilogue {
 template <typename T>
 METAL_FUNC Epilogue<T> epilogue_of(Source<float> bias, Source<T> residual, Sink<T> y,
                                    CONSTANT(EpilogueParams) p) {
-  const Epilogue<T> epilogue = {
-      bias,
-      residual,
-      y,
-      {p.has_extras, p.has_residual, p.first_slope, p.aligned, p.low, p.high, p.smooth}};
+  const Epilogue<T> epilogue = {bias,
+                                residual,
+                                y,
+                                {p.has_extras, p.has_residual, p.first_slope, p.aligned, p.low,
+                                 p.high, p.smooth, p.first_place}};
   return epilogue;
 }
 

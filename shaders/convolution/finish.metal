@@ -39,7 +39,7 @@ METAL_FUNC void sum_splits(Source<float> partials, Source<float> bias, Source<T>
   const Epilogue<T> epilogue = epilogue_of(bias, residual, y, p.epilogue);
   const uint pixel = block.quotient * p.y_pitch;
   if (p.epilogue.smooth != 0) {
-    return store_smoothed(epilogue, pixel + channel, sums + read4(bias, channel));
+    return store_smoothed(epilogue, pixel + channel, pixel + channel, sums + read4(bias, channel));
   }
   store_sums(epilogue, pixel, channel, count, sums);
 }

@@ -56,5 +56,6 @@ struct EpilogueParams {
   uint aligned;      // Whether a group's outputs can be written in fours.
   float low;
   float high;
-  uint smooth;  // A Smooth that the kernel itself applies. There are then no slopes or bounds.
+  uint smooth;       // A Smooth that the kernel itself applies. There are then no slopes or bounds.
+  uint first_place;  // Of Convolution::places, as floats in the bias's buffer, or 0 for none.
 };

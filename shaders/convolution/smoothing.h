@@ -30,9 +30,9 @@ METAL_FUNC float4 smoothed_as(float4 value, uint smooth) {
                           logistic<T>(value.w));
 }
 
-// store(), for a layer with such an activation.
+// store(), for a layer with such an activation. `residual` is an offset, or ABSENT.
 template <typename T>
-METAL_FUNC void store_smoothed(Epilogue<T> e, uint offset, float4 value) {
-  if (e.p.has_residual != 0) value += read4(e.residual, offset);
+METAL_FUNC void store_smoothed(Epilogue<T> e, uint offset, uint residual, float4 value) {
+  if (e.p.has_residual != 0) value += read4_if(residual != ABSENT, e.residual, residual);
   write4(e.y, offset, smoothed_as<T>(value, e.p.smooth));
 }

@@ -48,7 +48,12 @@ METAL_FUNC Pixel corner_at(uint position, Part part, CONSTANT(Gemm) gemm) {
 // Where channels come in whole slots, a thread copies one slot in each of COUNT rows.
 template <typename T, int BM, int BN, int BK, int THREADS>
 struct SlotLoader {
-  enum : uint { GATHERS = 0, ROW_SLOTS = BK * sizeof(T) / 16, COUNT = BM * ROW_SLOTS / THREADS };
+  enum : uint {
+    GATHERS = 0,
+    EXTRA_SLOTS = 0,
+    ROW_SLOTS = BK * sizeof(T) / 16,
+    COUNT = BM * ROW_SLOTS / THREADS
+  };
   Source<T> x;
   Reduction reduction;
   Pixel corners[COUNT];
@@ -123,7 +128,7 @@ METAL_FUNC void load(thread SlotLoader<T, BM, BN, BK, THREADS>& a, Shared stage,
 // so those lie in `windows`: the corner's offset, which taps are inside, row and column.
 template <typename T, int BM, int BN, int BK, int THREADS>
 struct GatherLoader {
-  enum : uint { GATHERS = 1 };
+  enum : uint { GATHERS = 1, EXTRA_SLOTS = 0 };
   Source<T> x;
   Reduction reduction;
   Shared windows;

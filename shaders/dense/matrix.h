@@ -66,11 +66,36 @@ struct MatrixParams {
   X(matrix_gather_32x48x32, nvidia, 32, 48, 32, 2, 2, 3, true)   \
   X(matrix_gather_32x32x32, all, 32, 32, 32, 2, 2, 3, true)
 
-// Slots of threadgroup memory: the stages, then one for each row's window if inputs are gathered.
-// Afterwards the results pass through it, in a band of 16 rows for each SIMD group.
+// The same columns, for the loader of gated_loader.h.
+#define MATRIX_GATED_F16_VARIANTS(X) \
+  X(matrix_gated_64x128x64, nvidia, 64, 128, 64, 4, 1, 4, false) \
+  X(matrix_gated_64x64x64, nvidia, 64, 64, 64, 4, 1, 4, false) \
+  X(matrix_gated_64x64x32, all, 64, 64, 32, 2, 2, 3, false) \
+  X(matrix_gated_64x32x32, all, 64, 32, 32, 4, 1, 5, false) \
+  X(matrix_gated_128x16x32, nvidia, 128, 16, 32, 4, 1, 2, false) \
+  X(matrix_gated_32x32x64, all, 32, 32, 64, 2, 2, 4, false)
+
+#define MATRIX_GATED_F32_VARIANTS(X) \
+  X(matrix_gated_64x64x32, nvidia, 64, 64, 32, 2, 2, 2, false) \
+  X(matrix_gated_64x64x16, all, 64, 64, 16, 2, 2, 2, false) \
+  X(matrix_gated_128x32x16, nvidia, 128, 32, 16, 2, 1, 2, false) \
+  X(matrix_gated_128x16x16, nvidia, 128, 16, 16, 2, 1, 2, false) \
+  X(matrix_gated_64x32x16, all, 64, 32, 16, 2, 2, 5, false) \
+  X(matrix_gated_32x32x32, all, 32, 32, 32, 2, 2, 4, false)
+
+// With no buffer to spare, their partial sums take the place of y.
+#define MATRIX_GATED_BUFFERS(READ, WRITE, In, Out) \
+  CONV_BUFFERS(READ, WRITE, In, Out) READ(5, In, gates)
+#define MATRIX_GATE_SLOTS 64
+
+// Slots of threadgroup memory: the stages, each with a loader's EXTRA, then one for each row's
+// window if inputs are gathered. Afterwards the results pass through it, in a band of 16 rows for
+// each SIMD group.
 #define MATRIX_STAGE_SLOTS(bytes, BM, BN, BK) ((BM + BN) * BK * bytes / 16)
 #define MATRIX_LARGER(a, b) ((a) > (b) ? (a) : (b))
-#define MATRIX_SLOTS(LEAN, bytes, BM, BN, BK, WM, WN, STAGES, GATHER)                             \
-  (MATRIX_BIAS_SLOTS(LEAN, bytes, BN) +                                                           \
-   MATRIX_LARGER((LEAN ? 1 : STAGES) * MATRIX_STAGE_SLOTS(bytes, BM, BN, BK) + (GATHER ? BM : 0), \
-                 WM * WN * 16 * MATRIX_BAND_PITCH(MATRIX_BAND_COLUMNS(LEAN, BN / WN, WM * WN))))
+#define MATRIX_BANDS_SLOTS(LEAN, BN, WM, WN) \
+  (WM * WN * 16 * MATRIX_BAND_PITCH(MATRIX_BAND_COLUMNS(LEAN, BN / WN, WM * WN)))
+#define MATRIX_SLOTS(LEAN, bytes, BM, BN, BK, WM, WN, STAGES, GATHER, EXTRA) \
+  (MATRIX_BIAS_SLOTS(LEAN, bytes, BN) + \
+   MATRIX_LARGER((LEAN ? 1 : STAGES) * (MATRIX_STAGE_SLOTS(bytes, BM, BN, BK) + EXTRA) + (GATHER ? BM : 0), \
+                 MATRIX_BANDS_SLOTS(LEAN, BN, WM, WN)))

@@ -15,30 +15,54 @@ METAL_FUNC float4 read_like(float4, Shared shared, uint slot, uint index) {
   return read_slot(shared, slot + index);
 }
 
+// For outputs that each have their own place in a pixel.
+template <typename T>
+METAL_FUNC Spot placed(Spot column, Epilogue<T> e) {
+  if (e.p.first_place != 0) column.offset = uint(read(e.bias, e.p.first_place + column.channel));
+  return column;
+}
+
+// The residual's offset for a band's row, which has these words of its spot, or ABSENT where it is
+// zero. A family whose residual does not lie as its output does overloads this.
+template <typename Params>
+METAL_FUNC uint residual_at(uint4 row, Spot column, CONSTANT(Params)) {
+  return row.x + column.offset;
+}
+
 // Stores COUNT rows of a band, APART apart, at the `index`th vector V.
-template <int WIDTH, uint COUNT, uint APART, typename T, typename V>
-METAL_FUNC void store_rows(Epilogue<T> e, Sink<float> partials, CONSTANT(MatrixGrid) grid,
-                           Shared band, uint split, uint row, uint index, Spot column, V bias) {
-  uint offsets[COUNT];
-  bool wanted[COUNT];
+template <int WIDTH, uint COUNT, uint APART, typename T, typename V, typename Params>
+METAL_FUNC void store_rows(Epilogue<T> e, Sink<float> partials, CONSTANT(Params) p, Shared band,
+                           uint split, uint row, uint index, Spot column, V bias) {
+  uint offsets[COUNT], residual_offsets[COUNT];
+  bool wanted[COUNT], adds[COUNT];
   V sums[COUNT];
   UNROLL for (uint i = 0; i < COUNT; ++i) {
     const uint slot = (row + i * APART) * MATRIX_BAND_PITCH(WIDTH);
     const uint4 spot = read_words(band, slot + WIDTH / 4);
     offsets[i] = spot.x + column.offset;
     wanted[i] = (spot.y & column.cuts) == 0;
+    residual_offsets[i] = residual_at(spot, column, p);
+    adds[i] = wanted[i] && residual_offsets[i] != ABSENT;
     sums[i] = read_like(bias, band, slot, index) + bias;
   }
-  if (grid.splits.value > 1) {
+  if (p.grid.splits.value > 1) {
     UNROLL for (uint i = 0; i < COUNT; ++i) {
-      write_if(wanted[i], partials, split * grid.split_size + offsets[i], sums[i]);
+      write_if(wanted[i], partials, split * p.grid.split_size + offsets[i], sums[i]);
     }
     return;
   }
+  // The steps of with_extras(), but the residual's loads go together.
+  if (e.p.has_residual != 0) {
+    V residuals[COUNT];
+    read_together(residuals, e.residual, residual_offsets, adds);
+    UNROLL for (uint i = 0; i < COUNT; ++i) sums[i] += residuals[i];
+  }
+  if (e.p.first_slope != 0) {
+    const V slopes = read_vector<V>(e.bias, e.p.first_slope + column.channel);
+    UNROLL for (uint i = 0; i < COUNT; ++i) sums[i] = sloped(sums[i], slopes);
+  }
   if (e.p.has_extras != 0) {
-    UNROLL for (uint i = 0; i < COUNT; ++i) {
-      if (wanted[i]) sums[i] = with_extras(e, offsets[i], column.channel, sums[i]);
-    }
+    UNROLL for (uint i = 0; i < COUNT; ++i) sums[i] = capped(sums[i], e.p.high);
   }
   UNROLL for (uint i = 0; i < COUNT; ++i) {
     write_if(wanted[i], e.y, offsets[i], raised(sums[i], e.p.low));
@@ -46,17 +70,19 @@ METAL_FUNC void store_rows(Epilogue<T> e, Sink<float> partials, CONSTANT(MatrixG
 }
 
 // The same for a single row, with a smooth activation. Only aligned outputs have one.
-template <int WIDTH, typename T>
-METAL_FUNC void store_smoothed_row(Epilogue<T> e, Shared band, uint row, uint index, Spot column,
-                                   float4 bias) {
+template <int WIDTH, typename T, typename Params>
+METAL_FUNC void store_smoothed_row(Epilogue<T> e, CONSTANT(Params) p, Shared band, uint row,
+                                   uint index, Spot column, float4 bias) {
   const uint slot = row * MATRIX_BAND_PITCH(WIDTH);
   const uint4 spot = read_words(band, slot + WIDTH / 4);
   if ((spot.y & column.cuts) != 0) return;
-  store_smoothed(e, spot.x + column.offset, read_slot(band, slot + index) + bias);
+  store_smoothed(e, spot.x + column.offset, residual_at(spot, column, p),
+                 read_slot(band, slot + index) + bias);
 }
 
-template <int WIDTH, typename T>
-METAL_FUNC void store_smoothed_row(Epilogue<T>, Shared, uint, uint, Spot, float) {}
+template <int WIDTH, typename T, typename Params>
+METAL_FUNC void store_smoothed_row(Epilogue<T>, CONSTANT(Params), Shared, uint, uint, Spot, float) {
+}
 
 // Stores a band: 16 rows of WIDTH sums, each followed by its position's spot. They are finished,
 // or the partial sums of a split. Neighbouring lanes take neighbouring columns, in vectors V, and
@@ -72,17 +98,18 @@ METAL_FUNC void store_band(Epilogue<T> e, Sink<float> partials, CONSTANT(Params)
     const uint bits = VECTORS > 16 && rest > 16 ? 5 : VECTORS > 8 && rest > 8 ? 4 : FEWEST;
     const uint index = done + (simd_lane & ((1u << bits) - 1));
     if (index >= vectors) return;
-    const Spot column = column_spot(first_column + index * SIZE, block.part, p.gemm);
+    Spot column = column_spot(first_column + index * SIZE, block.part, p.gemm);
+    if (SIZE == 1) column = placed(column, e);
     const V bias = read_vector<V>(e.bias, column.channel, adds_bias && p.grid.splits.value == 1);
     if (SIZE > 1 && e.p.smooth != 0 && p.grid.splits.value == 1) {
       ROLLED for (uint row = simd_lane >> bits; row < 16; row += 32 >> bits) {
-        store_smoothed_row<WIDTH>(e, band, row, index, column, bias);
+        store_smoothed_row<WIDTH>(e, p, band, row, index, column, bias);
       }
       continue;
     }
     ROLLED for (uint row = simd_lane >> bits; row < APART; row += 32 >> bits) {
-      store_rows<WIDTH, 16 / APART, APART>(e, partials, p.grid, band, block.split, row, index,
-                                           column, bias);
+      store_rows<WIDTH, 16 / APART, APART>(e, partials, p, band, block.split, row, index, column,
+                                           bias);
     }
   }
 }
@@ -104,11 +131,8 @@ METAL_FUNC void load_bias(Shared room, Source<float> bias, Block block, uint tid
 // What store_packed() needs to know of a SIMD group's tile.
 template <typename T>
 struct PackedStore {
-  Sink<T> y;
+  Epilogue<T> e;
   Shared bias;
-  float low;
-  float high;
-  uint smooth;
   uint size;  // These two are MatrixGrid's.
   bool in_runs;
   uint columns;  // That exist, from its first on.
@@ -119,7 +143,7 @@ struct PackedStore {
 
 template <typename T>
 METAL_FUNC float4 smoothed(PackedStore<T> store, float4 value) {
-  return smoothed_as<T>(value, store.smooth);
+  return smoothed_as<T>(value, store.e.p.smooth);
 }
 
 template <typename T, typename Params>
@@ -140,11 +164,8 @@ METAL_FUNC void store_tile(thread Tile<T, TM, TN, WM>& tile, Epilogue<T> e, Sink
                            CONSTANT(Params) p, Shared shared, Shared own_bias, Block block,
                            uint row, uint column, uint tid, bool adds_bias) {
   const uint left = block.first_column + column;
-  const PackedStore<T> packed = {e.y,
+  const PackedStore<T> packed = {e,
                                  advance(own_bias, column / 4),
-                                 e.p.low,
-                                 e.p.high,
-                                 e.p.smooth,
                                  p.grid.packed_size,
                                  TN <= WIDEST_RUNS && p.grid.in_runs != 0,
                                  p.gemm.N - left,
@@ -166,7 +187,8 @@ METAL_FUNC void store_tile(thread Tile<T, TM, TN, WM>& tile, Epilogue<T> e, Sink
       const uint position = block.first_position + row + index / BANDS * 16 * WM + simd_lane;
       const Spot spot = row_spot(position, block.part, p);
       if (simd_lane < 16) {
-        write_words(band, simd_lane * PITCH + WIDTH / 4, uint4(spot.offset, spot.cuts, 0u, 0u));
+        write_words(band, simd_lane * PITCH + WIDTH / 4,
+                    uint4(spot.offset, spot.cuts, spot.channel, 0u));
       }
     }
     simdgroup_barrier(mem_flags::mem_threadgroup);

@@ -1,8 +1,8 @@
-// How matrix.metal brings each step's BK x BN weights, its operand B, into threadgroup memory.
+// How a kernel on the matrix tile brings each step's BK x BN weights, its operand B, into
+// threadgroup memory.
 #pragma once
 
-#include "dense/gemm.h"
-#include "dense/matrix.h"
+#include "common.h"
 #include "tile.h"
 
 // The weights of one product.
@@ -24,29 +24,29 @@ struct WeightLoader {
   Source<T> weights;
   uint slots[PATTERNS];  // In its first rows.
   uint column;
+  uint pitch;
   uint tid;
 };
 
 template <typename T, int BM, int BN, int BK, int THREADS>
-METAL_FUNC void start(thread WeightLoader<T, BM, BN, BK, THREADS>& b, Source<T> weights,
-                      Block block, uint tid, CONSTANT(Conv) conv) {
+METAL_FUNC void start(thread WeightLoader<T, BM, BN, BK, THREADS>& b, Source<T> weights, uint pitch,
+                      uint first_column, uint tid) {
   using Loader = WeightLoader<T, BM, BN, BK, THREADS>;
   const uint row = tid / Loader::ROW_SLOTS, chunk = tid % Loader::ROW_SLOTS;
   UNROLL for (uint i = 0; i < Loader::PATTERNS; ++i) {
     b.slots[i] = BM * BK * uint(sizeof(T)) / 16 + b_slot<T, BN>(row + i * Loader::STEP, chunk);
   }
-  b.column = block.first_column + chunk * uint(16 / sizeof(T));
-  b.weights =
-      advance(weights, block.product * conv.weights_size + row * conv.weights_pitch + b.column);
+  b.column = first_column + chunk * uint(16 / sizeof(T));
+  b.weights = advance(weights, row * pitch + b.column);
+  b.pitch = pitch;
   b.tid = tid;
 }
 
-template <typename T, int BM, int BN, int BK, int THREADS>
+template <typename T, int BM, int BN, int BK, int THREADS, typename Params>
 METAL_FUNC void load(thread WeightLoader<T, BM, BN, BK, THREADS>& b, Shared stage, uint k,
-                     CONSTANT(MatrixParams) p) {
+                     CONSTANT(Params)) {
   using Loader = WeightLoader<T, BM, BN, BK, THREADS>;
   constexpr uint PATTERNS = Loader::PATTERNS, COPIERS = Loader::COPIERS;
-  const uint pitch = p.gemm.conv.weights_pitch;
   if (COPIERS < THREADS && b.tid >= COPIERS) return;
   constexpr uint COUNT = BK / Loader::STEP;
   uint slots[COUNT];
@@ -54,8 +54,8 @@ METAL_FUNC void load(thread WeightLoader<T, BM, BN, BK, THREADS>& b, Shared stag
   bool present[COUNT];
   UNROLL for (uint i = 0; i < COUNT; ++i) {
     slots[i] = b.slots[i % PATTERNS] + i / PATTERNS * PATTERNS * COPIERS;
-    offsets[i] = (k + i * Loader::STEP) * pitch;
-    present[i] = b.column < pitch;
+    offsets[i] = (k + i * Loader::STEP) * b.pitch;
+    present[i] = b.column < b.pitch;
   }
   copy_slots<BN * sizeof(T) <= 96>(stage, slots, b.weights, offsets, present);
 }

@@ -4,6 +4,7 @@
 #include <fstream>
 #include <thread>
 
+#include "api/models/state.h"
 #include "checks.h"
 #include "gpu/backend.h"
 #include "gpu/idle_driver.h"
@@ -61,6 +62,41 @@ void calls(const Device& device) {
     });
   }
   for (std::thread& thread : threads) thread.join();
+}
+
+void frames(const Device& device) {
+  const std::uint8_t bytes[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 255};
+  const ArrayView frame = {bytes, {1, 2, 2, 3}, DType::uint8};
+  const Floats means = {1, 2, 3};
+  const auto function = [&](const std::vector<Tensor>& inputs) {
+    const Tensor centred = ops::subtract(ops::divide(inputs[0], 2), ArrayView{means.data(), {3}});
+    return std::vector{ops::permute_dims(centred, {0, 3, 1, 2})};
+  };
+  ModelOptions options;
+  options.device = device;
+  const Model model = Model::trace(function, options);
+  require(floats_of(model(frame)) == Floats{-1, 0.5, 2, 3.5, -1.5, 0, 1.5, 3, -2, -0.5, 1, 124.5},
+          "a frame is wrong on ", device.name());
+  const auto plan =
+      Access::state(model).compiled(Access::backend(device), device, {frame.shape}, {true});
+  require(plan->program.steps().size() == 1, "a frame takes these steps:\n", plan->program);
+
+  const Tensor x = to_device({means.data(), {1, 3}}, {}, device);
+  const Layer layer = Depthwise({means.data(), {1, 1, 3}});
+  options.dtype = DType::uint8;
+  const std::function<void()> others[] = {
+      [&] { to_device(frame, {}, device); },
+      [&] { to_device(x, DType::uint8); },
+      [&] { Tensor({1}, DType::uint8, device); },
+      [&] { ops::astype(x, DType::uint8); },
+      [&] { ops::add(x, frame); },
+      [&] { layer(frame); },
+      [&] { layer.plan(frame.shape, DType::uint8, device); },
+      [&] { Depthwise({bytes, {1, 1, 3}, DType::uint8}); },
+      [&] { model.compare({frame}); },
+      [&] { Model::trace(function, options); },
+      [&] { Model::load(model.serialize().data(), model.serialize().size(), options); }};
+  for (const auto& call : others) require_error("uint8 is only for", call);
 }
 
 void seal(std::string& file) {
@@ -144,6 +180,6 @@ void damaged_files(int count) {
 }  // namespace
 
 int main(int count, char** arguments) {
-  for (const Device& device : test_devices()) calls(device);
+  for (const Device& device : test_devices()) calls(device), frames(device);
   damaged_files(count > 1 ? std::atoi(arguments[1]) : 1500);
 }

@@ -58,7 +58,7 @@ MISTAKES = {
     "groups": (SLOTS, {"x": (1, 6, 8, 16)}, LOADERS, " + part.group * gemm.conv.group_inputs", ""),
     "a second image": (SLOTS, LARGE, LOADERS, "gemm.conv, corner.image,", "gemm.conv, 0,"),
     "a second block of outputs":
-        (SLOTS, {"w": (200, 3, 3, 8)}, "dense/weight_loader.h", "block.first_column + ", ""),
+        (SLOTS, {"w": (200, 3, 3, 8)}, "dense/weight_loader.h", "first_column + ", ""),
     "odd outputs":
         (SLOTS, {"w": (7, 3, 3, 8)}, "dense/matrix_epilogue.h", "slot * 4 + index", "slot * 4"),
     "a wide short block": (SLOTS, {"w": (28, 3, 3, 8)} | LARGE, "dense/matrix.metal",

@@ -3,6 +3,7 @@
 
 #include "api/access.h"
 #include "checks.h"
+#include "ops/block.h"
 #include "runtime/trial.h"
 
 namespace mtlconv::test {
@@ -52,7 +53,10 @@ std::vector<std::string> check_every_kernel(int count, Draw draw) {
     for (int seed = 0; seed < count; ++seed) {
       Random random(seed);
       const Op op = draw(random);
-      check_choice(backend, op, rank(backend, op).at(0), seed);
+      // Only a block may have no kernel.
+      const Choices choices = rank(backend, op);
+      if (typeid(Op) != typeid(Block) || !choices.empty())
+        check_choice(backend, op, choices.at(0), seed);
     }
   }
   return idle;

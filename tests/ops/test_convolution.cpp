@@ -1,5 +1,7 @@
 // Every convolution kernel of every device on slices of channels, which no public call makes.
 // usage: test_convolution [CASES_FOR_EACH_KERNEL]
+#include <numeric>
+
 #include "ops/convolutions.h"
 #include "ops/every_kernel.h"
 
@@ -33,6 +35,27 @@ void test_the_planner_copies_other_slices(Backend& backend) {
     require(choice.densifies, "seed ", seed, " is not copied");
     check_choice(backend, conv, choice, seed);
   }
+}
+
+void test_outputs_with_places_of_their_own(Backend& backend, int cases) {
+  int taken = 0;
+  for (int seed = 0; seed < 5 * cases; ++seed) {
+    Random random(seed);
+    Convolution conv = draw_convolution(random);
+    conv.has_residual = false, conv.output_slice.after = random.among({0, 5, 40});
+    std::vector<int> places(conv.y_pitch());
+    std::iota(places.begin(), places.end(), 0);
+    for (int i = 1; i < int(places.size()); ++i) std::swap(places[i], places[random.between(0, i)]);
+    places.resize(conv.filter.out_channels);
+    conv.places = std::make_shared<std::vector<int>>(places);
+    const Choices choices = rank(backend, conv);
+    if (choices.empty() || conv.work() > 2e5) continue;
+    check_choice(backend, conv, choices[random.between(0, int(choices.size()) - 1)], seed), ++taken;
+  }
+  const auto is_matrix = [](const auto& kernel) { return kernel->name.rfind("matrix_64", 0) == 0; };
+  const bool has_tiles = std::any_of(backend.kernels.begin(), backend.kernels.end(), is_matrix);
+  require(cases < 8 || (taken > 0) == has_tiles, backend.name, " took ", taken,
+          " layers with places");
 }
 
 // A forced kernel passes over a setting that fails its first-use check, so no public call shows
@@ -71,7 +94,10 @@ int main(int argc, char** argv) {
   test_the_reference_on_a_worked_example();
   for (const auto& device : test_devices())
     test_every_setting_of_the_strips_and_thin_tiles(Access::backend(device));
-  test_kernels_take_slices_in_place(argc > 1 ? std::atoi(argv[1]) : 40);
-  for (const auto& device : test_devices())
+  const int cases = argc > 1 ? std::atoi(argv[1]) : 40;
+  test_kernels_take_slices_in_place(cases);
+  for (const auto& device : test_devices()) {
     test_the_planner_copies_other_slices(Access::backend(device));
+    test_outputs_with_places_of_their_own(Access::backend(device), cases);
+  }
 }

@@ -1,4 +1,4 @@
-"""The passes that suit a graph to its device: fused blocks, and parts that share memory."""
+"""The passes that suit a graph to its device: blocks, shared memory, shuffles and frames."""
 
 import functools
 
@@ -8,8 +8,9 @@ import pytest
 import mtlconv
 import numpy_ops
 import random_graphs
-from mtlconv import ops
+from mtlconv import _core, ops
 from runtimes import as_tuple
+from support import assert_same, each_gpu
 
 SHAPE = 1, 6, 7, 16
 
@@ -164,6 +165,108 @@ def test_a_saved_model_is_fused_when_it_is_loaded(tmp_path, one_thread, monkeypa
     assert mtlconv.load(tmp_path / "fused", device="cpu").plan().launches == 1
     monkeypatch.setenv("MTLCONV_SKIP_PASSES", "fuse_blocks")
     assert mtlconv.load(tmp_path / "fused", device="cpu").plan().launches == 3
+
+
+def needs_matrix_units(gpu):
+    if not any(kernel.startswith("matrix") for kernel in _core.device_kernels(gpu)):
+        pytest.skip("needs matrix units")
+
+
+def downsampling(o, layer, x):
+    return layer(layer(x, 96, activation="hardswish"), 96, 3, 96, stride=2, activation="silu")
+
+
+@each_gpu
+@pytest.mark.parametrize(
+    ("network", "launches"),
+    [(inverted_residual, 2), (padded_residual, 1), (downsampling, 1), (squeeze_and_excite, 3)],
+)
+def test_a_gpu_fuses_blocks(gpu, network, launches, dtype, monkeypatch):
+    needs_matrix_units(gpu)
+    shape = 1, 16, 16, 16
+    model, _ = run(network, shape, gpu, dtype)
+    assert model.plan(shape).launches <= launches
+    rows = model._compare([np.ones(shape, dtype)], every_kernel=True)
+    assert any(row[1].startswith(("block", "squeeze")) for row in rows)
+    assert all(row[4] for row in rows)
+    monkeypatch.setenv("MTLCONV_SKIP_PASSES", "fuse_blocks")
+    assert run(network, shape, gpu, dtype)[0].plan(shape).launches > launches
+
+
+@each_gpu
+@pytest.mark.parametrize("activation", ["hardswish", "silu", "gelu", "sigmoid"])
+def test_a_smooth_activation_takes_no_launch_of_its_own(gpu, activation, dtype):
+    needs_matrix_units(gpu)
+    model, _ = run(lambda o, layer, x: layer(x, 32, activation=activation), SHAPE, gpu, dtype)
+    assert model.plan(SHAPE).launches == 1
+
+
+def shuffled(o, x, groups=2):
+    parts = x.reshape(*x.shape[:3], groups, -1)
+    return o.permute_dims(parts, (0, 1, 2, 4, 3)).reshape(*x.shape)
+
+
+def shuffle_stage(o, layer, x, half=10):
+    """As in ShuffleNetV2: half of the channels pass each unit by."""
+    x = shuffled(o, o.concat([layer(x, half), layer(x, half, activation="relu")], 3))
+    for _ in range(3):
+        branch = layer(layer(x[..., half:], half, activation="relu"), half)
+        x = shuffled(o, o.concat([x[..., :half], branch], 3))
+    return layer(x, 2 * half, 3, 2 * half)
+
+
+@pytest.mark.parametrize(
+    ("network", "launches"),
+    [
+        (shuffle_stage, 9),
+        (lambda o, layer, x: layer(shuffled(o, layer(x, 24, 1, 4), 4), 24, 3, 24), 2),
+        (lambda o, layer, x: shuffled(o, layer(x, 24), 3), 1),
+        (lambda o, layer, x: (y := shuffled(o, layer(x, 24)), layer(y[..., :8], 8)), None),
+        (lambda o, layer, x: (y := layer(x, 24), layer(shuffled(o, y), 8)), None),
+        (lambda o, layer, x: layer(shuffled(o, layer(x, 24))[..., 3:], 8), None),
+        (lambda o, layer, x: ((y := shuffled(o, layer(x, 24)))[..., :9], y[..., 9:] * 2), None),
+        (lambda o, layer, x: layer(o.concat([shuffled(o, layer(x, 24)), x], 3), 8), None),
+    ],
+)
+def test_a_shuffle_is_written_in_place(network, launches, device, dtype):
+    model, _ = run(network, device=device, dtype=dtype)
+    if launches and device != "cpu":
+        needs_matrix_units(device)
+        assert model.plan(SHAPE).launches == launches
+
+
+MEAN, SPREAD = np.float32([0.485, 0.456, 0.406]), np.float32([0.229, 0.224, 0.225])
+PICTURES = 2, 9, 7, 3
+
+
+@pytest.mark.parametrize(
+    ("shape", "function"),
+    [
+        ((5, 11), lambda x: x),
+        (PICTURES, lambda x: ops.permute_dims((x / 255 - MEAN) / SPREAD, (0, 3, 1, 2))),
+        (PICTURES, lambda x: ops.permute_dims(x, (0, 3, 1, 2)) * SPREAD[:, None, None]),
+        ((2, 3, 9, 7), lambda x: ops.clip(ops.permute_dims(x, (0, 2, 3, 1)) - MEAN, 0, 99)),
+        ((9, 7, 4), lambda x: x[..., 2::-1] / 127.5 - MEAN),
+        (PICTURES, lambda x: x[..., 1] * x[..., 1]),
+        (PICTURES, lambda x: (x * 0.5, x + 1)),
+        (PICTURES, lambda x: ops.permute_dims(x * SPREAD, (3, 0, 1, 2))),
+        (PICTURES, lambda x: ops.permute_dims(x, (0, 2, 1, 3))),
+        (PICTURES, lambda x: x * np.arange(7.0)[:, None]),
+        (PICTURES, lambda x: ops.sigmoid(x / 50)),
+        ((2, 3, 3, 3), lambda x: x - MEAN[:, None, None]),
+    ],
+)
+def test_bytes_give_what_their_floats_do(shape, function, device, dtype):
+    x = np.random.default_rng(0).integers(0, 256, shape, np.uint8)
+    model = mtlconv.trace(function, device=device, dtype=dtype)
+    expected = as_tuple(model(x.astype(dtype)))
+    for given in x, np.asfortranarray(x):
+        for y, right in zip(as_tuple(model(given)), expected, strict=True):
+            # OpenCL's division need not be rounded correctly.
+            if device.startswith("opencl"):
+                np.testing.assert_allclose(y, right, rtol=1e-3, atol=1e-6)
+            else:
+                assert_same(y, right)
 
 
 @pytest.fixture

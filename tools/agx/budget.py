@@ -12,7 +12,7 @@ MOST_BYTES = 12 * 1024  # The instruction cache.
 MOST_MEDIAN_REGISTERS = 56
 MOST_INTERIOR_RATIO = 2.5  # Instructions an FMA.
 PLAIN_3X3 = "depthwise_3x3_2x2_f32", "depthwise_3x3_2x2_f16"
-CONVOLUTION_FOLDERS = {"dense", "depthwise", "transposed"}
+CONVOLUTION_FOLDERS = {"block", "dense", "depthwise", "transposed"}
 DRIFT = 0.15  # From one release of Mesa to the next.
 
 

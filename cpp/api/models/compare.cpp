@@ -8,6 +8,7 @@
 #include "api/weights_format.h"
 #include "base/range.h"
 #include "graph/lower.h"
+#include "ops/block.h"
 
 namespace mtlconv {
 
@@ -24,7 +25,7 @@ struct Outcome {
 std::vector<Outcome> run_alone(const Device& device, const Operation& op, const Node& node,
                                const std::vector<Tensor>& inputs, bool every_kernel = false) {
   Backend& backend = Access::backend(device);
-  const Constants none;
+  const Constants constants = node.all_constants();
   std::vector<Outcome> outcomes;
   std::set<std::pair<const Kernel*, bool>> tried;
   for (bool has_more = true; std::exchange(has_more, false);) {
@@ -38,8 +39,7 @@ std::vector<Outcome> run_alone(const Device& device, const Operation& op, const 
       last = first_usable(backend, backend, part, choices, "check");
       has_more = every_kernel && is_new(*last);
       return compile(backend, backend, part, *last,
-                     last->kernel->pack(*as_seen(part, *last),
-                                        node.constants ? *node.constants : none, *last, backend));
+                     last->kernel->pack(*as_seen(part, *last), constants, *last, backend));
     });
     if (!tried.emplace(last->kernel, last->splits > 1).second) break;
     outcomes.push_back({Tensor(op.output().shape, op.dtype, device),
@@ -67,49 +67,90 @@ Comparison compared(const Tensor& result, const std::vector<float>& expected) {
   return row;
 }
 
+// In float32 on the CPU, or by its reference if only other devices run it.
+std::vector<float> expected_of(const Node& node, const std::vector<Tensor>& inputs) {
+  const auto op = retyped(*node.op, DType::float32);
+  std::vector<Tensor> copies;
+  for (const Tensor& input : inputs)
+    copies.push_back(to_device(input, DType::float32, cpu_device()));
+  if (!node.as<Block>() || !rank(Access::backend(cpu_device()), *op).empty())
+    return to_floats(on_host(run_alone(cpu_device(), *op, node, copies)[0].result).view());
+  std::vector<Doubles> operands;
+  for (const Tensor& copy : copies) {
+    const std::vector<float> values = to_floats(on_host(copy).view());
+    operands.emplace_back(values.begin(), values.end());
+  }
+  const Doubles exact = op->reference(operands, node.all_constants());
+  return {exact.begin(), exact.end()};
+}
+
+struct Comparer {
+  const Device device;
+  const std::vector<ArrayView>& inputs;
+  const std::vector<Port> ports;
+  const bool every_kernel;
+  std::vector<Comparison> rows = {};
+
+  void run(const Graph& graph, bool only_blocks);
+};
+
+void Comparer::run(const Graph& graph, bool only_blocks) {
+  std::vector<int> readers(graph.nodes.size());
+  for (const Node& node : graph.nodes) {
+    for (const int source : node.inputs) ++readers[source];
+  }
+  std::vector<std::optional<Tensor>> values;
+  for (const Node& node : graph.nodes) {
+    const std::size_t id = values.size();
+    if (node.is_literal()) {
+      values.push_back(to_device({node.constants->front().data(), node.result.shape},
+                                 node.result.dtype, device));
+    } else if (!node.op) {
+      values.push_back(to_device(inputs[id], node.result.dtype, device));
+      if (only_blocks) continue;
+      rows.push_back(compared(*values[id], to_floats(inputs[id])));
+      rows.back().layers = ports[id].name;
+    } else {
+      std::vector<Tensor> own;
+      for (const int source : node.inputs) {
+        own.push_back(*values[source]);
+        if (--readers[source] == 0) values[source].reset();
+      }
+      const bool counts = !only_blocks || node.as<Block>();
+      const auto outcomes = run_alone(device, *node.op, node, own, every_kernel && counts);
+      values.push_back(outcomes[0].result);
+      check_interrupt();
+      if (!counts) continue;
+      const std::vector<float> expected = expected_of(node, own);
+      for (const auto& [result, kernel] : outcomes) {
+        rows.push_back(compared(result, expected));
+        rows.back().layers = node.name, rows.back().kernel = kernel;
+      }
+    }
+  }
+}
+
 }  // namespace
 
 std::vector<Comparison> Model::compare(const std::vector<ArrayView>& inputs,
                                        const std::optional<Device>& device,
                                        bool every_kernel) const {
-  const Device chosen = state_->device_or_default(device);
-  const SharedGraph graph = state_->graph(shapes_of(inputs));
-  const std::vector<Port> ports = this->inputs();
-  std::vector<int> readers(graph->nodes.size());
-  for (const Node& node : graph->nodes) {
-    for (const int source : node.inputs) ++readers[source];
-  }
+  Comparer comparer = {state_->device_or_default(device), inputs, this->inputs(), every_kernel};
+  Graph graph = *state_->graph(shapes_of(inputs));
+  comparer.run(graph, false);
 
-  std::vector<std::optional<Tensor>> values;
-  std::vector<Comparison> rows;
-  for (const Node& node : graph->nodes) {
-    const std::size_t id = values.size();
-    if (node.is_literal()) {
-      values.push_back(to_device({node.constants->front().data(), node.result.shape},
-                                 node.result.dtype, chosen));
-    } else if (!node.op) {
-      values.push_back(to_device(inputs[id], dtype(), chosen));
-      rows.push_back(compared(*values[id], to_floats(inputs[id])));
-      rows.back().layers = ports[id].name;
-    } else {
-      std::vector<Tensor> own, copies;
-      for (const int source : node.inputs) {
-        own.push_back(*values[source]);
-        copies.push_back(to_device(own.back(), DType::float32, cpu_device()));
-        if (--readers[source] == 0) values[source].reset();
-      }
-      const Tensor exact =
-          run_alone(cpu_device(), *retyped(*node.op, DType::float32), node, copies)[0].result;
-      const std::vector<float> expected = to_floats(on_host(exact).view());
-      for (const auto& [result, kernel] : run_alone(chosen, *node.op, node, own, every_kernel)) {
-        if (values.size() == id) values.push_back(result);
-        rows.push_back(compared(result, expected));
-        rows.back().layers = node.name, rows.back().kernel = kernel;
-      }
-      check_interrupt();
-    }
-  }
-  return rows;
+  Backend& backend = Access::backend(comparer.device);
+  if (backend.is_host) return comparer.rows;
+  const Tunings none;
+  const Gain gain = gain_on(backend, none);
+  fuse_blocks(graph, [&](const Ops& before, const Ops& after) {
+    const double seconds = gain(before, after);
+    return every_kernel && seconds > -INFINITY ? double(before.size() - 1) : seconds;
+  });
+  const std::size_t unfused = graph.nodes.size();
+  graph.prune();
+  if (graph.nodes.size() < unfused) comparer.run(graph, true);
+  return comparer.rows;
 }
 
 }  // namespace mtlconv

@@ -109,6 +109,7 @@ Model Model::load(const void* bytes, std::size_t size, const ModelOptions& given
   ModelOptions options = given;
   options.precision = combined(saved.precision, given.precision);
   const DType dtype = options.dtype.value_or(saved.dtype);
+  check_floating("load", dtype);
   for (Graph& graph : saved.graphs) {
     if (dtype != saved.dtype) graph.retype(dtype);
     for (Node& node : graph.nodes) ask_precision(node, options.precision);

@@ -22,7 +22,7 @@ class ModelCall {
         dtype_(dtype) {}
 
   void take(const Buffer& input, DType given) {
-    if (given == dtype_) return inputs_.push_back(&input);
+    if (given == dtype_ || given == DType::uint8) return inputs_.push_back(&input);
     if (!encoder_.may_wait())
       refuse("model", "an input is ", name_of(given), ", but encoding needs the model's ",
              name_of(dtype_));
@@ -33,7 +33,7 @@ class ModelCall {
   // The host reads a caller's arrays in place, and any other device gets copies.
   void take(const std::vector<ArrayView>& arrays) {
     for (const ArrayView& x : arrays) {
-      check_address("model", "an input", x);
+      check_address("model", "an input", x, /*takes_bytes=*/true);
       const Buffer& array = wrap(const_cast<void*>(x.data), x.shape, x.dtype);
       take(backend.is_host ? array : keep(backend.upload(x.data, array.bytes)), x.dtype);
     }
@@ -135,9 +135,13 @@ ModelCall call_on(ModelState& state, Encoder& encoder, const Device& device,
 }
 
 ModelCall call_on(ModelState& state, const std::vector<ArrayView>& inputs) {
+  std::vector<bool> are_bytes;
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    if (inputs[i].dtype == DType::uint8) are_bytes.resize(inputs.size()), are_bytes[i] = true;
+  }
   return on_own_device(state.options.device, [&](const Device& device) {
     Backend& backend = Access::backend(device);
-    return ModelCall(backend, device, state.compiled(backend, device, shapes_of(inputs)),
+    return ModelCall(backend, device, state.compiled(backend, device, shapes_of(inputs), are_bytes),
                      state.dtype);
   });
 }

@@ -46,6 +46,7 @@ ModelState::ModelState(Model::Function traced, ModelOptions given, DType type,
       function_(std::move(traced)),
       inputs_(std::move(input_ports)),
       outputs_(std::move(output_ports)) {
+  check_floating("model", dtype);
   for (Graph& graph : stored) {
     weights_.adopt(graph);
     stored_.push_back(std::make_shared<const Graph>(std::move(graph)));
@@ -171,12 +172,15 @@ std::vector<Port> ModelState::ports(bool of_inputs) const {
   return all;
 }
 
+// A new plan for floats, such as a tuned one, also outdates those for bytes.
 void ModelState::remember(Entry entry) {
   std::list<Entry> dropped;  // Freed once the lock is.
   const std::lock_guard lock(mutex_);
   for (auto at = entries_.begin(); at != entries_.end();) {
     const auto other = at++;
-    if (other->shapes == entry.shapes && (!other->backend || other->backend == entry.backend)) {
+    if (other->shapes == entry.shapes &&
+        (!other->backend || (other->backend == entry.backend &&
+                             (entry.are_bytes.empty() || other->are_bytes == entry.are_bytes)))) {
       dropped.splice(dropped.end(), entries_, other);
     }
   }
@@ -192,30 +196,34 @@ ModelState::OnDevice& ModelState::on(const Device& device) {
 }
 
 std::shared_ptr<const Compiled> ModelState::compile(Encoder& encoder, const Device& device,
-                                                    const Shapes& shapes) {
+                                                    const Shapes& shapes,
+                                                    const std::vector<bool>& are_bytes) {
   const SharedGraph own = graph(shapes);
   std::unique_lock lock(mutex_);
   const Tunings tunings = on(device).tunings;
   lock.unlock();
   const auto made = std::make_shared<const Compiled>(
-      detail::compile(Access::backend(device), encoder, *own, weights_, tunings));
-  remember({shapes, own, &Access::backend(device), made});
+      detail::compile(Access::backend(device), encoder, *own, weights_, tunings, are_bytes));
+  remember({shapes, own, &Access::backend(device), made, are_bytes});
   return made;
 }
 
 std::shared_ptr<const Compiled> ModelState::compiled(Encoder& encoder, const Device& device,
-                                                     const Shapes& shapes) {
+                                                     const Shapes& shapes,
+                                                     const std::vector<bool>& are_bytes) {
   {
     const std::lock_guard lock(mutex_);
     for (auto at = entries_.begin(); at != entries_.end(); ++at) {
-      if (at->backend != &Access::backend(device) || at->shapes != shapes) continue;
+      if (at->backend != &Access::backend(device) || at->shapes != shapes ||
+          at->are_bytes != are_bytes)
+        continue;
       if (!at->compiled->checked && encoder.may_wait()) break;
       if (at->compiled->host_threads != at->backend->host_threads()) break;
       entries_.splice(entries_.begin(), entries_, at);
       return at->compiled;
     }
   }
-  return compile(encoder, device, shapes);
+  return compile(encoder, device, shapes, are_bytes);
 }
 
 std::shared_ptr<const Compiled> ModelState::tune(const Device& device, const Shapes& shapes) {
@@ -226,7 +234,7 @@ std::shared_ptr<const Compiled> ModelState::tune(const Device& device, const Sha
     const std::lock_guard lock(mutex_);
     for (const auto& [key, choice] : found) on(device).tunings[key] = choice;
   }
-  return compile(backend, device, shapes);
+  return compile(backend, device, shapes, {});
 }
 
 std::shared_ptr<Buffer> ModelState::own_arena(const Device& device, std::size_t bytes) {

@@ -28,8 +28,10 @@ class ModelState {
   // Adds its work to the trace that `inputs` are in.
   std::vector<Tensor> trace_within(const std::vector<Tensor>& inputs);
 
+  // `are_bytes` is empty unless some input is.
   std::shared_ptr<const Compiled> compiled(Encoder& encoder, const Device& device,
-                                           const Shapes& shapes);
+                                           const Shapes& shapes,
+                                           const std::vector<bool>& are_bytes = {});
   std::shared_ptr<const Compiled> tune(const Device& device, const Shapes& shapes);
   // For work on an application's encoder, which cannot borrow from the pool. It only ever grows.
   std::shared_ptr<Buffer> own_arena(const Device& device, std::size_t bytes);
@@ -43,6 +45,7 @@ class ModelState {
     SharedGraph graph;
     const Backend* backend = nullptr;  // Of one of `devices_`, once it is compiled.
     std::shared_ptr<const Compiled> compiled = {};
+    std::vector<bool> are_bytes = {};
   };
   struct OnDevice {
     Device device;
@@ -53,7 +56,7 @@ class ModelState {
   void check(const Shapes& shapes) const;
   Graph trace(const Shapes& shapes) const;
   std::shared_ptr<const Compiled> compile(Encoder& encoder, const Device& device,
-                                          const Shapes& shapes);
+                                          const Shapes& shapes, const std::vector<bool>& are_bytes);
   void remember(Entry entry);
   OnDevice& on(const Device& device);
 

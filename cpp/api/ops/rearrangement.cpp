@@ -67,6 +67,7 @@ Tensor expand_dims(const Tensor& x, const Axes& axes) {
 }
 
 Tensor astype(const Tensor& x, DType dtype) {
+  check_floating("astype", dtype);
   const Shape shape = x.shape().size() > kMostAxes ? Shape{element_count(x.shape())} : x.shape();
   return Site("astype", {x}).apply(Copy(shape, x.dtype(), dtype), {x}, x.shape());
 }

@@ -24,7 +24,7 @@ class BlockKernel final : public Kernel {
 
   void offer(const Operation& op, Choices& choices) const override {
     const auto& block = op.as<Block>();
-    if (block.has_gates && !block.input_slices[0].is_dense()) return;
+    if (block.averaged > 0 || (block.has_gates && !block.input_slices[0].is_dense())) return;
     const Bands bands(block);
     for (std::size_t i = bands.first_held; i < block.layers.size(); ++i) {
       // Other padding may come from any row.

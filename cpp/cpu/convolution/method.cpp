@@ -23,7 +23,7 @@ void add_convolution(Kernels& kernels, const std::vector<const Isa*>& isas) {
 
 void Method::offer(const Operation& op, Choices& choices) const {
   const auto& conv = op.as<Convolution>();
-  if (!conv.residual_has_y_pitch() || !supports(conv)) return;
+  if (conv.places || !conv.residual_has_y_pitch() || !supports(conv)) return;
   choices.push_back({this, threaded_seconds(cycles(conv) * kSecondsPerCycle), packing(conv)});
 }
 

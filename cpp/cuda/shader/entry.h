@@ -10,14 +10,14 @@
     FAMILY_transposed_depthwise || FAMILY_finish || FAMILY_matrix || FAMILY_matrix_patch || \
     FAMILY_matrix_stem || FAMILY_copy || FAMILY_transpose || FAMILY_matrix_product ||       \
     FAMILY_winograd_inputs || FAMILY_winograd_outputs || FAMILY_dense_direct ||             \
-    FAMILY_dense_grouped || FAMILY_dense_thin
+    FAMILY_dense_grouped || FAMILY_dense_thin || FAMILY_block_matrix || FAMILY_squeeze_excite
 constexpr bool kAwaitsInputs = true;
 #else
 constexpr bool kAwaitsInputs = false;
 #endif
 
 // Patches need the occupancy that goes with 128 registers, if Hopper's 228 KB allow it.
-#if FAMILY_matrix_patch || FAMILY_matrix_stem || FAMILY_dense_thin
+#if FAMILY_matrix_patch || FAMILY_matrix_stem || FAMILY_dense_thin || FAMILY_block_matrix
 __host__ __device__ constexpr int fewer(int a, int b) { return a < b ? a : b; }
 #define SHARED_BOUNDS(threads, slots) \
   threads, fewer(65536 / 128 / (threads), 228 * 64 / ((slots) + 64))

@@ -63,6 +63,14 @@ METAL_FUNC Half4 at_least(Half4 value, float low) {
   return {at_least(value.low, low), at_least(value.high, low)};
 }
 
+METAL_FUNC Half2 at_most(Half2 value, float high) {
+  return from_native(__hmin2_nan(native(value), __float2half2_rn(high)));
+}
+
+METAL_FUNC Half4 at_most(Half4 value, float high) {
+  return {at_most(value.low, high), at_most(value.high, high)};
+}
+
 METAL_FUNC Half2 read_halves2_if(bool wanted, Source<half> source, uint offset) {
   uint bits = 0;
   if (wanted) bits = *reinterpret_cast<const uint*>(source.data + offset);

@@ -1,9 +1,8 @@
-// The short way from NVIDIA's tile to device memory, for float16 results with nothing but a bias
-// and an activation: the counterpart of shaders/apple/packed.h. Each lane finishes its own sums, so
+// The short way from NVIDIA's tile to device memory, for float16 results with no slopes:
+// the counterpart of shaders/apple/packed.h. Each lane finishes its own sums, so
 // only halves pass through shared memory, a band of 16 rows at a time.
 #pragma once
 
-#include "halves.h"
 #include "tile.h"
 
 // A lane's two results in the upper 8 rows of a band, and the two below them.
@@ -18,8 +17,8 @@ METAL_FUNC Results results_of(float4 sums, uint column, const Store& store) {
       reinterpret_cast<const float2*>(store.bias.slots)[column / 2 + threadIdx.x % 4];
   const auto finished = [&](float left, float right) {
     const half2 rounded = __floats2half2_rn(left + bias.x, right + bias.y);
-    return __hmax2_nan(__hmin2_nan(rounded, __float2half2_rn(store.high)),
-                       __float2half2_rn(store.low));
+    return __hmax2_nan(__hmin2_nan(rounded, __float2half2_rn(store.e.p.high)),
+                       __float2half2_rn(store.e.p.low));
   };
   return {finished(sums.x, sums.y), finished(sums.z, sums.w)};
 }
@@ -33,8 +32,8 @@ METAL_FUNC void store_runs(Tile<half, TM, TN, WM>& tile, const Store& store, Sha
   half* const elements = reinterpret_cast<half*>(band.slots);
   const uint simd_lane = threadIdx.x % 32, own = simd_lane % 4 * 2;
   // One step of a large batch may start anywhere.
-  const uint skew = reinterpret_cast<size_t>(store.y.data) / sizeof(half) % 8;
-  const Sink<half> y = {store.y.data - skew};
+  const uint skew = reinterpret_cast<size_t>(store.e.y.data) / sizeof(half) % 8;
+  const Sink<half> y = {store.e.y.data - skew};
   const uint cuts = column_spot(store, 0, p).cuts;
   UNROLL for (uint i = 0; i < TM / 16; ++i) {
     const auto spot = row_spot(store, i * 16 * WM + simd_lane % 16, p);
@@ -81,24 +80,54 @@ struct Band {
   Shared rows;
 };
 
-// Fills it with the `index`th band, counting along rows.
-template <int TM, int TN, int WM, typename Store, typename Params>
-METAL_FUNC void fill(Band<TN> band, Tile<half, TM, TN, WM>& tile, uint index, const Store& store,
-                     const Params& p) {
-  constexpr uint WIDTH = Band<TN>::WIDTH, COUNT = Band<TN>::COUNT, PITCH = Band<TN>::PITCH;
+// Gives its rows the spots of the `index`th band, counting along rows.
+template <int WM, int TN, typename Store, typename Params>
+METAL_FUNC void place(Band<TN> band, uint index, const Store& store, const Params& p) {
   const uint simd_lane = threadIdx.x % 32;
-  if (index % COUNT == 0) {
-    const auto spot = row_spot(store, index / COUNT * 16 * WM + simd_lane, p);
-    if (simd_lane < 16) {
-      write_words(band.rows, simd_lane * PITCH + WIDTH / 8, uint4(spot.offset, spot.cuts, 0, 0));
+  if (index % Band<TN>::COUNT != 0) return;
+  const auto spot = row_spot(store, index / Band<TN>::COUNT * 16 * WM + simd_lane, p);
+  if (simd_lane >= 16) return;
+  write_words(band.rows, simd_lane * Band<TN>::PITCH + Band<TN>::WIDTH / 8,
+              uint4(spot.offset, spot.cuts, 0, 0));
+}
+
+// Brings the residual to where the results will be, LANES slots of a row at a time.
+template <uint LANES, int TN, typename Store, typename Params>
+METAL_FUNC void load_residual(Band<TN> band, uint first_column, const Store& store,
+                              const Params& p) {
+  __syncwarp();
+  const uint index = threadIdx.x % LANES, column = first_column + index * 8;
+  if (index < Band<TN>::WIDTH / 8 && column < store.columns) {
+    const auto across = column_spot(store, column, p);
+    UNROLL for (uint row = 0; row < 16; row += 32 / LANES) {
+      const Shared line = advance(band.rows, (row + threadIdx.x % 32 / LANES) * Band<TN>::PITCH);
+      const uint4 spot = read_words(line, Band<TN>::WIDTH / 8);
+      copy_slot<false>(line, index, store.e.residual, spot.x + across.offset,
+                       (spot.y & across.cuts) == 0);
     }
   }
+  await_copies();
+  __syncwarp();
+}
+
+// Fills it with that band's results. With `adds` it holds their residual.
+template <int TM, int TN, int WM, typename Store>
+METAL_FUNC void fill(Band<TN> band, Tile<half, TM, TN, WM>& tile, uint index, const Store& store,
+                     bool adds) {
+  constexpr uint WIDTH = Band<TN>::WIDTH, COUNT = Band<TN>::COUNT, PITCH = Band<TN>::PITCH;
+  const uint simd_lane = threadIdx.x % 32;
   half2* own = reinterpret_cast<half2*>(band.rows.slots + simd_lane / 4 * PITCH) + simd_lane % 4;
   UNROLL for (uint i = 0; i < TM / 16 * COUNT; ++i) {
     if (i != index) continue;
     UNROLL for (uint j = 0; j < WIDTH / 8; ++j) {
       const uint column = i % COUNT * WIDTH + j * 8;
-      const Results results = results_of(tile.sums[i / COUNT][column / 8], column, store);
+      float4 sums = tile.sums[i / COUNT][column / 8];
+      if (adds) {
+        const float2 upper = __half22float2(own[j * 4]);
+        const float2 lower = __half22float2(own[j * 4 + 8 * PITCH * 4]);
+        sums += float4(upper.x, upper.y, lower.x, lower.y);
+      }
+      const Results results = results_of(sums, column, store);
       own[j * 4] = results.upper;
       own[j * 4 + 8 * PITCH * 4] = results.lower;
     }
@@ -127,11 +156,12 @@ METAL_FUNC void store_columns(Band<TN> band, uint first_column, uint first, cons
   constexpr uint SIZE = sizeof(Bits) / sizeof(half);
   const uint index = first + threadIdx.x % LANES, column = first_column + index * SIZE;
   if (index >= Band<TN>::WIDTH / SIZE || column >= store.columns) return;
-  const auto across = column_spot(store, column, p);
+  auto across = column_spot(store, column, p);
+  if (SIZE == 1) across = placed(across, store.e);
   UNROLL for (uint row = 0; row < 16; row += 32 / LANES) {
     const Shared line = advance(band.rows, (row + threadIdx.x % 32 / LANES) * Band<TN>::PITCH);
     const uint4 spot = read_words(line, Band<TN>::WIDTH / 8);
-    write_if((spot.y & across.cuts) == 0, store.y, spot.x + across.offset,
+    write_if((spot.y & across.cuts) == 0, store.e.y, spot.x + across.offset,
              reinterpret_cast<const Bits*>(line.slots)[index]);
   }
 }
@@ -155,9 +185,10 @@ METAL_FUNC bool store_packed(Tile<half, TM, TN, WM>& tile, const Store& store, S
   constexpr uint WIDTH = Band<TN>::WIDTH, COUNT = Band<TN>::COUNT;
   const Band<TN> band = {advance(shared, threadIdx.x / 32 * 16 * Band<TN>::PITCH)};
   constexpr uint LANES = WIDTH > 64 ? 16 : WIDTH > 32 ? 8 : WIDTH > 16 ? 4 : 2;
-  if (store.size == 8 && store.smooth == 0) {
+  if (store.size == 8 && store.e.p.smooth == 0 && store.e.p.has_residual == 0) {
     UNROLL for (uint index = 0; index < TM / 16 * COUNT; ++index) {
-      fill(band, tile, index, store, p);
+      place<WM>(band, index, store, p);
+      fill(band, tile, index, store, false);
       store_columns<uint4, LANES>(band, index % COUNT * WIDTH, 0, store, p);
       __syncwarp();
     }
@@ -166,8 +197,14 @@ METAL_FUNC bool store_packed(Tile<half, TM, TN, WM>& tile, const Store& store, S
   ROLLED for (uint index = 0; index < TM / 16 * COUNT; ++index) {
     const uint first_column = index % COUNT * WIDTH;
     if (first_column >= store.columns) continue;
-    fill(band, tile, index, store, p);
-    if (store.smooth != 0) smooth_band(band, store);
+    place<WM>(band, index, store, p);
+    if (store.e.p.has_residual != 0) {
+      load_residual<LANES>(band, first_column, store, p);
+      fill(band, tile, index, store, true);
+    } else {
+      fill(band, tile, index, store, false);
+    }
+    if (store.e.p.smooth != 0) smooth_band(band, store);
     if (store.size == 8) {
       store_columns<uint4, LANES>(band, first_column, 0, store, p);
     } else if (store.size == 1) {

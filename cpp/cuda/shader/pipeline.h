@@ -13,6 +13,11 @@ METAL_FUNC void await_stages(Consumer&) {
   if constexpr (Consumer::BY_WARPGROUP) asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
 }
 
+template <typename Loader>
+METAL_FUNC bool prepare(Loader&, Shared) {
+  return false;
+}
+
 // For a loader that copies whole slots.
 template <typename Loader>
 METAL_FUNC void pin(Loader& loader) {
@@ -50,6 +55,7 @@ METAL_FUNC void accumulate(Sums& tile, A& a, B& b, const Params& p, Shared stage
   uint stage = 0, spare = AHEAD * STAGE_SLOTS;
   ROLLED for (uint step = 0; step < steps; ++step) {
     await_stages<AHEAD - 1>(tile);
+    if (prepare(a, advance(stages, stage))) await_stages<AHEAD - 1>(tile);  // For its fence.
     threadgroup_barrier(mem_flags::mem_threadgroup);
     const auto multiply = [&] {
       multiply_add<BK, BN>(tile, advance(stages, stage), advance(stages, stage + A_SLOTS));

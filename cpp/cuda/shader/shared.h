@@ -1,7 +1,7 @@
 // How NVIDIA's matrix tile has its operands copied to shared memory, and laid out there.
 #pragma once
 
-#include "access.h"
+#include "halves.h"
 
 METAL_FUNC Shared advance(Shared shared, uint slots) { return {shared.slots + slots}; }
 
@@ -23,6 +23,29 @@ METAL_FUNC uint read_word(Shared shared, uint word) {
 
 METAL_FUNC void write_word(Shared shared, uint word, uint value) {
   reinterpret_cast<uint*>(shared.slots)[word] = value;
+}
+
+METAL_FUNC float4 read_held(float, Shared shared, uint element) {
+  return *reinterpret_cast<const float4*>(reinterpret_cast<float*>(shared.slots) + element);
+}
+
+METAL_FUNC Half4 read_held(half, Shared shared, uint element) {
+  const uint2 bits =
+      *reinterpret_cast<const uint2*>(reinterpret_cast<half*>(shared.slots) + element);
+  return {{bits.x}, {bits.y}};
+}
+
+METAL_FUNC void write_held(Shared shared, uint element, float4 value) {
+  *reinterpret_cast<float4*>(reinterpret_cast<float*>(shared.slots) + element) = value;
+}
+
+METAL_FUNC void write_held(Shared shared, uint element, Half2 value) {
+  *reinterpret_cast<uint*>(reinterpret_cast<half*>(shared.slots) + element) = value.bits;
+}
+
+METAL_FUNC void write_held(Shared shared, uint element, Half4 value) {
+  *reinterpret_cast<uint2*>(reinterpret_cast<half*>(shared.slots) + element) = {value.low.bits,
+                                                                                value.high.bits};
 }
 
 METAL_FUNC uint shared_address(Shared shared, uint slot) {
@@ -81,6 +104,13 @@ METAL_FUNC void copy_slots(Shared shared, const uint (&slots)[COUNT], Source<T> 
                            const uint (&offsets)[COUNT], const bool (&wanted)[COUNT]) {
   UNROLL for (int i = 0; i < COUNT; ++i)
       copy_slot<REREAD>(shared, slots[i], source, offsets[i], wanted[i]);
+}
+
+METAL_FUNC void await_copies() { asm volatile("cp.async.wait_all;" ::: "memory"); }
+
+template <typename T>
+METAL_FUNC Sink<float> as_floats(Sink<T> sink) {
+  return {reinterpret_cast<float*>(sink.data)};
 }
 
 template <typename T>

@@ -135,6 +135,7 @@ METAL_FUNC void multiply_add(Tile<half, TM, TN, WM>& tile, Shared a, Shared b) {
 
 template <int BK, int BN, int TM, int TN, int WM>
 METAL_FUNC void multiply_add(Tile<float, TM, TN, WM>& tile, Shared a, Shared b) {
+  static_assert(BK <= 32, "a row of A is one swizzled block");
   using Own = Tile<float, TM, TN, WM>;
   const uint own_b = shared_address(b, tile.b);
   UNROLL for (uint chunk = 0; chunk < BK / 4; ++chunk) {
@@ -269,4 +270,32 @@ METAL_FUNC void write_band(Tile<float, TM, TN, WM>& tile, uint index, Shared ban
       }
     }
   }
+}
+
+template <int TM, int TN, int WM, typename Visitor>
+METAL_FUNC void visit_sums(Tile<half, TM, TN, WM>& tile, Visitor visitor, Shared, uint simd_lane) {
+  UNROLL for (uint j = 0; j < TN / 8; ++j) {
+    const uint column = j * 8 + simd_lane % 4 * 2;
+    const float2 first = column_start(float2(), visitor, column);
+    UNROLL for (uint i = 0; i < TM / 16; ++i) {
+      const float4 sums = tile.sums[i][j];
+      visit(visitor, i * 16 * WM + simd_lane / 4, column, float2(sums.x, sums.y) + first);
+      visit(visitor, i * 16 * WM + simd_lane / 4 + 8, column, float2(sums.z, sums.w) + first);
+    }
+  }
+  __syncwarp();
+}
+
+template <int TM, int TN, int WM, typename Visitor>
+METAL_FUNC void visit_sums(Tile<float, TM, TN, WM>& tile, Visitor visitor, Shared, uint simd_lane) {
+  using Own = Tile<float, TM, TN, WM>;
+  UNROLL for (uint j = 0; j < Own::OWN_SLICES; ++j) {
+    const uint column = (j * Own::WIDE + simd_lane % Own::WIDE) * 4;
+    const float4 first = column_start(float4(), visitor, column);
+    UNROLL for (uint i = 0; i < Own::OWN_ROWS; ++i) {
+      const uint row = i * Own::TALL / 16 * 16 * WM + i * Own::TALL % 16 + simd_lane / Own::WIDE;
+      visit(visitor, row, column, tile.sums[i][j] + first);
+    }
+  }
+  __syncwarp();
 }

@@ -12,7 +12,6 @@ namespace {
 
 // 64 is there for pipelines that allow no more than 96.
 constexpr int kThreadChoices[] = {64, 128, ANY_THREADS};
-constexpr int kSplitChoices[] = {1, 2, 3, 4, 6, 8, 12, 16, 24, 32};
 // Partial sums stay within this, which also keeps splits to layers too small to fill a GPU.
 constexpr double kMostScratchBytes = 16e6;
 
@@ -53,6 +52,18 @@ Step finish_step(const Shader& shader, const std::string& pass, DType dtype,
 
 }  // namespace
 
+double most_partial_sums(const Convolution& conv) {
+  if (conv.places) return 1;
+  return kMostScratchBytes / sizeof(float) / output_count(conv);
+}
+
+Step sum_step(const Shader& shader, const Convolution& conv, int splits,
+              std::vector<Binding> buffers) {
+  const Convolution own = first_pass(conv, Smoothing::in_loop, shader.backend->limits());
+  return finish_step(shader, "sum_splits", conv.dtype, std::move(buffers),
+                     finish_params(own, splits));
+}
+
 Convolution first_pass(Convolution conv, Smoothing smoothing, const Limits& limits) {
   Filter& filter = conv.filter;
   const Smooth kind = filter.smooth;
@@ -83,6 +94,14 @@ double smooth_seconds(const Shader& shader, const Convolution& conv, Smoothing s
 
 bool ConvolutionShader::can_run(const Convolution& conv) const {
   if (needs.half_arithmetic && !conv.allows_half_sums()) return false;
+  if (conv.places) {
+    const bool is_plain =
+        !conv.has_residual && !conv.filter.transposed && conv.filter.smooth == Smooth::none;
+    if (!needs.matrix_units || !is_plain || conv.output_slice.before > 0 ||
+        *std::max_element(conv.places->begin(), conv.places->end()) >= conv.y_pitch()) {
+      return false;
+    }
+  }
   return conv.residual_has_y_pitch() && supports(conv) &&
          packed_shape(packing(conv), conv.filter).elements() < 2.0 * kElementLimit;
 }
@@ -145,8 +164,7 @@ void ConvolutionShader::offer(const Operation& op, Choices& choices) const {
     return;
   }
   double most = most_splits(conv);
-  if (needs.matrix_units)
-    most = std::min(most, kMostScratchBytes / sizeof(float) / output_count(conv));
+  if (needs.matrix_units) most = std::min(most, most_partial_sums(conv));
   for (const int splits : kSplitChoices) {
     if (splits == 1 || splits <= most) consider(needs.threads, splits);
   }
@@ -165,10 +183,12 @@ std::shared_ptr<const Packed> ConvolutionShader::pack(const Operation& op, const
     const auto* first = reinterpret_cast<const std::byte*>(taps.data());
     packed->table.assign(first, first + taps.size() * sizeof(float));
   }
+  std::vector<float> bias = pack_bias(Packing(choice.packing), weights);
+  if (conv.places) bias.insert(bias.end(), conv.places->begin(), conv.places->end());
   packed->buffers = {conv.dtype == DType::float32 || is_table
                          ? encoder.constant(taps)
                          : encoder.constant(stored_as(taps, conv.dtype)),
-                     encoder.constant(pack_bias(Packing(choice.packing), weights))};
+                     encoder.constant(bias)};
   return packed;
 }
 
@@ -198,11 +218,8 @@ Program ConvolutionShader::program(const Operation& op, const Choice& choice,
     program.add({pipeline(conv), std::move(bindings), std::move(made.params), uint(made.groups),
                  uint(choice.threads), choice.seconds * double(conv.batch) / double(whole.batch)});
 
-    if (has_partials) {
-      program.add(finish_step(
-          *this, "sum_splits", conv.dtype, {partials, bias, residual, y},
-          finish_params(first_pass(conv, smoothing(), backend->limits()), choice.splits)));
-    }
+    if (has_partials)
+      program.add(sum_step(*this, conv, choice.splits, {partials, bias, residual, y}));
     add_smooth_pass(program, *this, conv, smoothing(), y);
   }
   return program;

@@ -36,6 +36,13 @@ void add_smooth_pass(Program& program, const Shader& shader, const Convolution& 
                      Smoothing smoothing, const Binding& y);
 double smooth_seconds(const Shader& shader, const Convolution& conv, Smoothing smoothing);
 
+// The parts into which a reduction may be split. Kernels on the matrix tile leave dense partial
+// sums, which stay within a bound, and a second pass adds those up and finishes them.
+inline constexpr int kSplitChoices[] = {1, 2, 3, 4, 6, 8, 12, 16, 24, 32};
+double most_partial_sums(const Convolution& conv);
+Step sum_step(const Shader& shader, const Convolution& conv, int splits,
+              std::vector<Binding> buffers);
+
 // Whether a tile can overhang the image without its coordinates overflowing.
 bool has_headroom(const Convolution& conv);
 
@@ -139,11 +146,17 @@ constexpr int components_of(std::string_view vector) {
   VARIANT(name, platforms, components_of(#V), __VA_ARGS__)
 
 template <typename Family>
+Family suited(Family variant, const GpuBackend& backend) {
+  variant.on_apple = backend.limits().platform == Platforms::apple;
+  variant.cores = int(backend.machine.cores);
+  return variant;
+}
+
+template <typename Family>
 void add_family(GpuBackend& backend, const char* stem, std::initializer_list<Family> variants) {
-  for (Family variant : variants) {
-    variant.on_apple = backend.limits().platform == Platforms::apple;
-    variant.cores = int(backend.machine.cores);
-    backend.add<VariantShader<Family>>(stem, variant, backend.limits().architecture);
+  for (const Family& variant : variants) {
+    backend.add<VariantShader<Family>>(stem, suited(variant, backend),
+                                       backend.limits().architecture);
   }
 }
 

@@ -52,7 +52,8 @@ EpilogueParams epilogue_params(const Convolution& conv) {
           filter.group_outputs() % 4 == 0 && conv.y_alignment() % 4 == 0,
           filter.low,
           filter.high,
-          uint(filter.smooth)};
+          uint(filter.smooth),
+          conv.places ? uint(channel_pitch(filter.out_channels)) * (1 + filter.has_slopes) : 0};
 }
 
 bool has_headroom(const Convolution& conv) {

@@ -12,15 +12,13 @@ namespace mtlconv::gpu {
 // outputs if they are `in_order`.
 inline void pack_results(MatrixGrid& grid, const Convolution& conv, const Gemm& gemm, int columns,
                          bool in_order) {
-  if (conv.dtype != DType::float16 || grid.splits.value > 1 || conv.has_residual ||
-      conv.filter.has_slopes) {
-    return;
-  }
+  if (conv.dtype != DType::float16 || grid.splits.value > 1 || conv.filter.has_slopes) return;
   const int64_t alignment = std::gcd(conv.y_alignment(), conv.filter.group_outputs());
+  if (conv.has_residual && alignment % 8 != 0) return;
   grid.packed_size = alignment % 8 == 0 ? 8 : alignment % 2 == 0 ? 2 : 1;
   grid.in_runs = grid.packed_size < 8 && in_order && !gemm.scatters && conv.y_pitch() == gemm.N &&
                  int(gemm.N) <= columns && columns <= WIDEST_RUNS &&
-                 conv.filter.smooth == Smooth::none;
+                 conv.filter.smooth == Smooth::none && !conv.places;
 }
 
 // The bytes that a thread reads for 16 of the depth. Hopper shares B among 4 SIMD groups above one

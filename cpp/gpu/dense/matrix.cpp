@@ -1,5 +1,6 @@
 #include <cmath>
 
+#include "gpu/block/gated.h"
 #include "gpu/dense/half_tile.h"
 
 namespace mtlconv::gpu {
@@ -12,16 +13,23 @@ struct Matrix : Variant {
   int bm, bn, bk, wm, wn, stages;
   bool gather;
   DType dtype = DType::float32;
+  bool gated = false;
   int size = int(size_of(dtype));
 
   Packing packing(const Convolution& conv) const { return *lowering_of(conv); }
   Smoothing smoothing() const { return Smoothing::in_loop; }
   Needs needs() const {
-    return {32 * wm * wn, MATRIX_SLOTS(on_apple, size, bm, bn, bk, wm, wn, stages, gather), true};
+    return {32 * wm * wn,
+            MATRIX_SLOTS(on_apple, size, bm, bn, bk, wm, wn, stages, gather,
+                         (gated ? MATRIX_GATE_SLOTS : 0)),
+            true};
   }
 
   // Without gathering, a slot must hold channels of one pixel, and start on 16 bytes.
   bool supports(const Convolution& conv) const {
+    // A block's positions must lie in no more images than a stage has gates for.
+    const int64_t images = (bm - 2) / (int64_t{conv.out_height} * conv.out_width) + 2;
+    if (gated && std::min(images, conv.batch) * bk * size / 16 > MATRIX_GATE_SLOTS) return false;
     return conv.dtype == dtype && lowering_of(conv) && has_headroom(conv) &&
            (gather || inputs_come_in(conv, 16 / size)) &&
            conv.filter.taps() * int64_t{conv.filter.group_inputs()} < kDeepest;
@@ -175,6 +183,13 @@ void add_matrix(GpuBackend& backend) {
 #define HALF_VARIANT(...) VARIANT(__VA_ARGS__, DType::float16)
   add_family<Matrix>(backend, "matrix", {MATRIX_F32_VARIANTS(VARIANT)});
   add_family<Matrix>(backend, "matrix", {MATRIX_F16_VARIANTS(HALF_VARIANT)});
+#define GATED_FLOATS(...) VARIANT(__VA_ARGS__, DType::float32, true)
+#define GATED_HALVES(...) VARIANT(__VA_ARGS__, DType::float16, true)
+  for (const Matrix& variant : std::initializer_list<Matrix>{
+           MATRIX_GATED_F32_VARIANTS(GATED_FLOATS) MATRIX_GATED_F16_VARIANTS(GATED_HALVES)}) {
+    add_gated(backend, std::make_shared<VariantShader<Matrix>>("matrix", suited(variant, backend),
+                                                               backend.limits().architecture));
+  }
 }
 
 }  // namespace mtlconv::gpu

@@ -214,7 +214,8 @@ class Winograd final : public Shader {
 
   bool can_run(const Convolution& given) const {
     const Filter& filter = given.filter;
-    if (filter.precision == Precision::strict || !given.residual_has_y_pitch()) return false;
+    if (given.places || filter.precision == Precision::strict || !given.residual_has_y_pitch())
+      return false;
     for (const Window& window : {filter.rows, filter.columns}) {
       if (window.size != form_.taps || window.stride != 1) return false;
     }

@@ -92,7 +92,7 @@ class MatrixProduct final : public Shader {
       : Shader(typeid(MatMul), "matrix_product", t.name,
                {32 * t.wm * t.wn,
                 MATRIX_SLOTS(on_apple, int(size_of(t.dtype)), t.bm, t.bn, t.bk, t.wm, t.wn,
-                             t.stages, false),
+                             t.stages, false, 0),
                 true, t.platforms}),
         tile_(t),
         on_apple_(on_apple) {}

@@ -1,8 +1,10 @@
-// Makes one Block of convolutions that only feed one another, with the gates before the first and
-// the zeros around the last one's residual. A chain of them is cut where that gains the most.
+// Makes one Block of convolutions that only feed one another, with the gates or the mean before the
+// first and the zeros around the last one's residual. A chain of them is cut where that gains the
+// most.
 #include "graph/passes/editor.h"
 #include "ops/block.h"
 #include "ops/copy.h"
+#include "ops/reduce.h"
 
 namespace mtlconv::detail {
 namespace {
@@ -31,6 +33,15 @@ std::optional<Link> gates_before(const Editor& graph, int id) {
   return gates ? link : std::nullopt;
 }
 
+// The pixels of each image, if convolution `id` takes their mean, and otherwise 0.
+std::int64_t mean_before(const Editor& graph, int id) {
+  const auto* mean = owns_operand(graph, id, 0) ? graph[graph[id].inputs[0]].as<Reduce>() : nullptr;
+  if (!mean || mean->kind != Reduce::Kind::mean) return 0;
+  const Reduce::Folded folded = mean->folded().value();
+  const bool fits = graph[id].op->inputs()[0].shape == Shape{folded.outer, 1, 1, folded.inner};
+  return fits && folded.width == 1 ? folded.rows : 0;
+}
+
 std::optional<Slice> zeros_around_residual(const Editor& graph, int id) {
   const auto* pad = owns_operand(graph, id, 1) ? graph[graph[id].inputs[1]].as<Copy>() : nullptr;
   const auto window = pad ? pad->channel_window() : std::nullopt;
@@ -44,11 +55,13 @@ struct Candidate {
   std::vector<int> layers;
   std::optional<Link> gates;
   std::optional<Slice> zeros;
+  std::int64_t averaged = 0;
 
   // The nodes whose work it does.
   std::vector<int> replaced(const Editor& graph) const {
     std::vector<int> all = layers;
     if (gates) all.insert(all.begin(), gates->node);
+    if (averaged) all.insert(all.begin(), graph[layers[0]].inputs[0]);
     if (zeros) all.insert(all.end() - 1, graph[layers.back()].inputs[1]);
     return all;
   }
@@ -58,9 +71,11 @@ struct Candidate {
     Block block;
     block.dtype = last.op->dtype, block.batch = last.op->batch;
     block.has_gates = gates.has_value(), block.residual_zeros = zeros.value_or(Slice());
+    block.averaged = averaged;
     for (const int id : layers) block.layers.push_back(*graph[id].as<Convolution>());
     std::vector<int> inputs = {graph[layers[0]].inputs[0]};
     if (gates) inputs = {gates->x, gates->other};
+    if (averaged) inputs = graph[inputs[0]].inputs;
     if (block.has_residual())
       inputs.push_back(zeros ? graph[last.inputs[1]].inputs[0] : last.inputs[1]);
     Node fused(block, inputs, {});
@@ -81,6 +96,7 @@ std::vector<Candidate> candidates(const Editor& graph, int id) {
     if (layers.size() > 1) all.push_back({layers, {}, {}});
     if (gates) all.push_back({layers, gates, {}});
     if (zeros) all.push_back({layers, {}, zeros});
+    if (const std::int64_t pixels = mean_before(graph, id)) all.push_back({layers, {}, {}, pixels});
     if (gates && zeros) all.push_back({layers, gates, zeros});
   }
   return all;
@@ -101,7 +117,7 @@ void fuse_blocks(Graph& whole, const Gain& gain) {
     return before < 0 ? 0 : cuts[before].gain;
   };
   for (int id = 0; id < graph.size(); ++id) {
-    if (!graph[id].as<Convolution>()) continue;
+    if (!graph[id].as<Convolution>() || graph[id].home >= 0) continue;
     cuts[id].gain = gain_before(id);
     for (const Candidate& candidate : candidates(graph, id)) {
       Ops separate;

@@ -7,7 +7,7 @@ namespace mtlconv::detail {
 namespace {
 
 std::set<std::string> skipped_passes() {
-  std::set<std::string> known, names;
+  std::set<std::string> known = {"read_frames"}, names;
   for (const auto& pass : kPasses) known.insert(pass.name);
   for (const auto& pass : kDevicePasses) known.insert(pass.name);
   const char* const text = std::getenv("MTLCONV_SKIP_PASSES");
@@ -36,7 +36,8 @@ void run_passes(const Passes& passes, Graph& graph, const Context&... context) {
 
 void optimize(Graph& graph) { run_passes(kPasses, graph); }
 
-Graph specialized(Graph graph, const Gain& gain) {
+Graph specialized(Graph graph, const Gain& gain, const std::vector<bool>& are_bytes) {
+  read_frames(graph, are_bytes, !skipped_passes().count("read_frames"));
   run_passes(kDevicePasses, graph, gain);
   return graph;
 }

@@ -18,6 +18,7 @@ void join_chains(Graph& graph);
 using Ops = std::vector<std::shared_ptr<const Operation>>;
 using Gain = std::function<double(const Ops& before, const Ops& after)>;
 
+void scatter_channels(Graph& graph, const Gain& gain);
 void fuse_blocks(Graph& graph, const Gain& gain);
 void share_memory(Graph& graph, const Gain& gain);
 
@@ -39,12 +40,16 @@ inline constexpr Pass<> kPasses[] = {
 
 // These suit one device, so their graph is only compiled, and never saved or traced again.
 inline constexpr Pass<Gain> kDevicePasses[] = {
+    {"scatter_channels", scatter_channels},
     {"fuse_blocks", fuse_blocks},
     {"share_memory", share_memory},
 };
 
+// For the inputs that `are_bytes`. If it is skipped it `takes_nodes` no longer, but still casts.
+void read_frames(Graph& graph, const std::vector<bool>& are_bytes, bool takes_nodes);
+
 // Each runs its list in order, but for those that MTLCONV_SKIP_PASSES names.
 void optimize(Graph& graph);
-Graph specialized(Graph graph, const Gain& gain);
+Graph specialized(Graph graph, const Gain& gain, const std::vector<bool>& are_bytes = {});
 
 }  // namespace mtlconv::detail

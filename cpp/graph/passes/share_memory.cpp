@@ -67,8 +67,8 @@ class Placement {
     for (const auto& output : graph.outputs) is_output_[output.node] = true;
     for (int id = 0; id < int(nodes_.size()); ++id) {
       const Node& node = nodes_[id];
-      places_.push_back(
-          node.home < 0 ? Place{id} : place_within(node.home, node.result, node.op->output_slice));
+      const Slice slice = node.op ? node.op->output_slice : Slice();
+      places_.push_back(node.home < 0 ? Place{id} : place_within(node.home, node.result, slice));
       lifetimes_.push_back(
           {node.bytes(), node.op || node.inputs.empty() ? id : node.inputs[0], id});
       for (const int source : node.inputs) {
@@ -82,7 +82,8 @@ class Placement {
   // From the last, so that a concatenation has its place before its own parts take theirs.
   void write_parts_in_place() {
     for (int id = int(nodes_.size()); id-- > 0;) {
-      if (nodes_[id].home >= 0) drop_copy(id, nodes_[id].inputs[0], places_[id]);
+      if (nodes_[id].home >= 0 && nodes_[id].as<Copy>())
+        drop_copy(id, nodes_[id].inputs[0], places_[id]);
     }
   }
 
@@ -134,6 +135,8 @@ class Placement {
     const Node& node = nodes_[value];
     if (places_[value].root != value || is_output_[value] || node.inputs.empty()) return;
     if (readers_[value].size() > kMostReaders) return;
+    // What scatter_channels has laid out stays where it is.
+    if (!node.op && !nodes_[node.inputs[0]].as<Copy>()) return;
     const Lifetime own = lifetimes_[value], whole = lifetimes_[place.root];
     const Lifetime both = {whole.bytes, std::min(own.first, whole.first),
                            std::max(own.last, whole.last)};

@@ -68,7 +68,7 @@ class MTLCONV_API Model {
   /// The same into `outputs`, which have the results' shapes and type, and may overlap an input.
   void run(const std::vector<Tensor>& inputs, const std::vector<Tensor>& outputs) const;
 
-  /// Host memory in, finished results out.
+  /// Host memory in, finished results out. An input may be uint8, with under 2^31 elements.
   std::vector<HostArray> operator()(const std::vector<ArrayView>& inputs) const;
   void run(const std::vector<ArrayView>& inputs,
            const std::vector<MutableArrayView>& outputs) const;
@@ -101,8 +101,8 @@ class MTLCONV_API Model {
   /// Times each launch, on random inputs.
   std::vector<Launch> profile(const Shapes& shapes = {},
                               const std::optional<Device>& device = {}) const;
-  /// The inputs and then each layer, in the order in which they run. With `every_kernel`, a layer
-  /// has a row for each kernel that could run it.
+  /// The inputs and then each layer, in the order in which they run, and on a GPU then each fused
+  /// block. With `every_kernel`, a layer has a row for each kernel that could run it.
   std::vector<Comparison> compare(const std::vector<ArrayView>& inputs,
                                   const std::optional<Device>& device = {},
                                   bool every_kernel = false) const;

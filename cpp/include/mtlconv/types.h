@@ -17,7 +17,8 @@
 namespace mtlconv {
 
 /// How data and weights are stored. Bias, products and sums are float32, but see Precision.
-enum class DType { float32, float16 };
+/// uint8 is only for the arrays that a Model takes.
+enum class DType { float32, float16, uint8 };
 
 namespace detail {
 struct Type {
@@ -25,7 +26,8 @@ struct Type {
   std::size_t bytes;
   float tolerance;  // Of a sum, as a share of the largest one.
 };
-inline constexpr Type kTypes[] = {{"float32", "_f32", 4, 2e-4f}, {"float16", "_f16", 2, 4e-3f}};
+inline constexpr Type kTypes[] = {
+    {"float32", "_f32", 4, 2e-4f}, {"float16", "_f16", 2, 4e-3f}, {"uint8", "_u8", 1, 0}};
 constexpr const Type& type_of(DType dtype) { return kTypes[int(dtype)]; }
 }  // namespace detail
 

@@ -169,6 +169,8 @@ METAL_FUNC void write4(Sink<half> sink, uint offset, float4 value) {
   vstorea_half4(value, 0, sink.data + offset);
 }
 
+METAL_FUNC uint read_bits(Source<uint> source, uint offset) { return source.data[offset]; }
+
 METAL_FUNC float4 read_slot(Shared shared, uint slot) { return shared.slots[slot]; }
 
 METAL_FUNC void write_slot(Shared shared, uint slot, float4 value) { shared.slots[slot] = value; }
