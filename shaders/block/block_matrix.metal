@@ -46,12 +46,6 @@ struct Strip {
   Held values[RUN];
 };
 
-// By value, since LLVM would otherwise choose between two addresses on the stack.
-template <typename V>
-METAL_FUNC V either(bool is_first, V first, V second) {
-  return is_first ? first : second;
-}
-
 // Returns whether this thread has a strip.
 template <typename P>
 METAL_FUNC bool filter(thread Strip<P>& strip, P patch, CONSTANT(InnerActivation) given) {
@@ -178,6 +172,8 @@ METAL_FUNC void filter_and_project(Source<T> x, Source<T> weights, Source<float>
   threadgroup_barrier(mem_flags::mem_threadgroup);
   ROLLED for (uint chunk = divide(chunks * block.split, p.grid.splits).quotient; chunk < end;
               ++chunk) {
+    // This adds 0, but keeps a compiler from holding each of the loop's addresses in a register.
+    if (LEAN_TILES) patch.tid = at.tid + (chunk >> 31);
     load_record(patch, advance(bias, p.first_record), chunk);
     if (!LEAN_TILES) load(b, stage, chunk * BK, p);
     fill_patch<STAGES>(Expands<(KS > 0)>(), patch, x, weights, chunk * BK, stage, p);
@@ -192,7 +188,7 @@ METAL_FUNC void filter_and_project(Source<T> x, Source<T> weights, Source<float>
       const bool exists = KS == 0 || chunk * BK + strip.channel < p.hidden;
       const typename Strip<P>::Held zeros = converted<typename Strip<P>::Held>(float4(0.0f));
       UNROLL for (uint r = 0; r < Strip<P>::RUN; ++r) {
-        write_held(stage, first + r * BLOCK_WIDTH * BK, either(exists, strip.values[r], zeros));
+        write_held(stage, first + r * BLOCK_WIDTH * BK, exists ? strip.values[r] : zeros);
       }
     }
     threadgroup_barrier(mem_flags::mem_threadgroup);
@@ -200,8 +196,8 @@ METAL_FUNC void filter_and_project(Source<T> x, Source<T> weights, Source<float>
     threadgroup_barrier(mem_flags::mem_threadgroup);
   }
   if (!busy) return;
-  store_tile<WM * WN>(tile, epilogue_of(bias, residual, y, p.epilogue), partials, p, shared,
-                      own_bias, block, row, column, at.tid, true);
+  store_tile<WM * WN, SAVES_CODE>(tile, epilogue_of(bias, residual, y, p.epilogue), partials, p,
+                                  shared, own_bias, block, row, column, at.tid, true);
 }
 
 #define BODY_false(TAPS, STRIDE, BM, BN, BK, KS, WM, WN, STAGES) expand_and_filter<TAPS, STRIDE, BM, BK, KS, WM * WN, STAGES>

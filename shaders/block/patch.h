@@ -127,15 +127,24 @@ METAL_FUNC typename Forms<V, T>::Held activated(V value, InnerActivation activat
 }
 
 // For a place in the code that runs once for each vector, whatever the activation.
-template <typename T, typename V>
-METAL_FUNC typename Forms<V, T>::Held activated_any(V value, InnerActivation activation) {
-  if (activation.smooth == 0) return activated<Smooth::none, T>(value, activation);
-  if (activation.smooth == uint(Smooth::hardswish))
-    return activated<Smooth::hardswish, T>(value, activation);
-  return activated<Smooth::silu, T>(value, activation);
+template <typename T>
+METAL_FUNC typename Forms<float4, T>::Held activated_any(float4 value, InnerActivation activation) {
+  const uint smooth = activation.smooth;
+  const bool is_hard = smooth == uint(Smooth::hardswish);
+  if (smooth == 0) return activated<Smooth::none, T>(value, activation);
+  if (!SAVES_CODE) {
+    return is_hard ? activated<Smooth::hardswish, T>(value, activation)
+                   : activated<Smooth::silu, T>(value, activation);
+  }
+  ROLLED for (uint c = smooth; c < smooth + 4; ++c) {  // As in smoothed_as().
+    value.x = is_hard ? hard_swish(value.x) : swish<T>(value.x);
+    value = rotated(value);
+  }
+  return converted<typename Forms<float4, T>::Held>(value);
 }
 
-// Finishes a SIMD group's sums as the patch's values. Lean tiles take any activation in a loop.
+// Finishes a SIMD group's sums as the patch's values. The depthwise layer's padding is zeros, not
+// their expansion. Lean tiles see to that, and to any activation, in their loop.
 template <typename P, Smooth KIND>
 struct Expanded {
   P patch;
@@ -149,13 +158,28 @@ METAL_FUNC V column_start(V like, Expanded<P, KIND> to, uint column) {
   return read_record(like, to.patch, P::TAPS * P::TAPS + 1, to.column + column);
 }
 
-template <typename V, typename P, Smooth KIND>
-METAL_FUNC void visit(Expanded<P, KIND> to, uint row, uint column, V sums) {
+template <typename P, Smooth KIND>
+METAL_FUNC uint element_of(Expanded<P, KIND> to, uint row, uint column) {
+  return (to.row + row) * P::PITCH * P::SIZE + to.column + column;
+}
+
+template <typename P, Smooth KIND>
+METAL_FUNC void visit(Expanded<P, KIND> to, uint row, uint column, float2 sums) {
+  write_held(to.patch.values, element_of(to, row, column),
+             activated<KIND, typename P::T>(sums, to.activation));
+}
+
+template <typename P, Smooth KIND>
+METAL_FUNC void visit(Expanded<P, KIND> to, uint row, uint column, float4 sums) {
   typedef typename P::T T;
-  if (LEAN_TILES && to.row + row >= P::PIXELS) return;
-  write_held(
-      to.patch.values, (to.row + row) * P::PITCH * P::SIZE + to.column + column,
-      LEAN_TILES ? activated_any<T>(sums, to.activation) : activated<KIND, T>(sums, to.activation));
+  typedef typename Forms<float4, T>::Held Held;
+  const uint first = element_of(to, row, column);
+  if (!LEAN_TILES)
+    return write_held(to.patch.values, first, activated<KIND, T>(sums, to.activation));
+  if (to.row + row >= P::PIXELS) return;
+  const Held value = activated_any<T>(sums, to.activation), zeros = converted<Held>(float4(0.0f));
+  write_held(to.patch.values, first,
+             read_word(to.patch.offsets, to.row + row) != ABSENT ? value : zeros);
 }
 
 template <Smooth KIND, typename P, typename Sums>
@@ -190,7 +214,7 @@ METAL_FUNC void expand_patch(P patch, Source<typename P::T> x, Source<typename P
     write_expanded<Smooth::silu>(tile, patch, row, column, room, p.expanded);
   }
 
-  // The depthwise layer's padding is zeros, not the expansion of zeros.
+  if (LEAN_TILES) return;
   ROLLED for (uint pixel = row + simd_lane / 16 * 64 + simd_lane % 16; pixel < P::PIXELS;
               pixel += 128) {
     if (read_word(patch.offsets, pixel) != ABSENT) continue;

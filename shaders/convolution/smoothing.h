@@ -16,8 +16,8 @@ METAL_FUNC float4 smoothed_as(float4 value, uint smooth) {
   if (smooth == uint(Smooth::hardswish)) return swished<true, T>(value);
   const bool is_gelu = smooth == uint(Smooth::gelu), is_silu = smooth == uint(Smooth::silu);
   if (SAVES_CODE) {
-    // With a bound that it knows, Mesa would unroll this.
-    ROLLED for (uint c = 0; c < min(4 * smooth, 4u); ++c) {
+    // Mesa would unroll a plain count to 4.
+    ROLLED for (uint c = smooth; c < smooth + 4; ++c) {
       const float x = value.x;
       value.x = is_gelu ? gelu<T>(x) : (is_silu ? at_least(x, -128.0f) : 1.0f) * logistic<T>(x);
       value = rotated(value);

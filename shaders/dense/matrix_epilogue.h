@@ -87,7 +87,7 @@ METAL_FUNC void store_smoothed_row(Epilogue<T>, CONSTANT(Params), Shared, uint, 
 // Stores a band: 16 rows of WIDTH sums, each followed by its position's spot. They are finished,
 // or the partial sums of a split. Neighbouring lanes take neighbouring columns, in vectors V, and
 // several rows where few columns are left.
-template <typename V, int WIDTH, typename T, typename Params>
+template <typename V, int WIDTH, bool SMOOTHS, typename T, typename Params>
 METAL_FUNC void store_band(Epilogue<T> e, Sink<float> partials, CONSTANT(Params) p, Shared band,
                            Block block, uint first_column, uint simd_lane, bool adds_bias) {
   constexpr uint SIZE = sizeof(V) / sizeof(float), VECTORS = WIDTH / SIZE;
@@ -101,7 +101,7 @@ METAL_FUNC void store_band(Epilogue<T> e, Sink<float> partials, CONSTANT(Params)
     Spot column = column_spot(first_column + index * SIZE, block.part, p.gemm);
     if (SIZE == 1) column = placed(column, e);
     const V bias = read_vector<V>(e.bias, column.channel, adds_bias && p.grid.splits.value == 1);
-    if (SIZE > 1 && e.p.smooth != 0 && p.grid.splits.value == 1) {
+    if (SMOOTHS && e.p.smooth != 0 && p.grid.splits.value == 1) {
       ROLLED for (uint row = simd_lane >> bits; row < 16; row += 32 >> bits) {
         store_smoothed_row<WIDTH>(e, p, band, row, index, column, bias);
       }
@@ -158,8 +158,9 @@ METAL_FUNC Spot column_spot(PackedStore<T> store, uint column, CONSTANT(Params) 
 
 // Stores the tile of one of GROUPS SIMD groups, which starts at `row` and `column` of the block.
 // Which lane holds which sum is the platform's secret, so they pass through threadgroup memory, a
-// band at a time. The family's own row_spot() says where a position goes.
-template <int GROUPS, typename T, int TM, int TN, int WM, typename Params>
+// band at a time. The family's own row_spot() says where a position goes. If it IS_SHORT of room
+// for code, it takes only aligned outputs with no smooth activation.
+template <int GROUPS, bool IS_SHORT = false, typename T, int TM, int TN, int WM, typename Params>
 METAL_FUNC void store_tile(thread Tile<T, TM, TN, WM>& tile, Epilogue<T> e, Sink<float> partials,
                            CONSTANT(Params) p, Shared shared, Shared own_bias, Block block,
                            uint row, uint column, uint tid, bool adds_bias) {
@@ -192,10 +193,12 @@ METAL_FUNC void store_tile(thread Tile<T, TM, TN, WM>& tile, Epilogue<T> e, Sink
       }
     }
     simdgroup_barrier(mem_flags::mem_threadgroup);
-    if (e.p.aligned != 0) {
-      store_band<float4, WIDTH>(e, partials, p, band, block, first_column, simd_lane, adds_bias);
+    if (IS_SHORT || e.p.aligned != 0) {
+      store_band<float4, WIDTH, !IS_SHORT>(e, partials, p, band, block, first_column, simd_lane,
+                                           adds_bias);
     } else {
-      store_band<float, WIDTH>(e, partials, p, band, block, first_column, simd_lane, adds_bias);
+      store_band<float, WIDTH, false>(e, partials, p, band, block, first_column, simd_lane,
+                                      adds_bias);
     }
     simdgroup_barrier(mem_flags::mem_threadgroup);
   }

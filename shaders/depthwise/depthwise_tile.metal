@@ -149,8 +149,8 @@ METAL_FUNC void depthwise(Source<T> x, Source<T> weights, Source<float> bias, So
   UNROLL for (int r = 0; r < ROWS; ++r) {
     if (r > 0 && out_row + r * conv.rows.dilation >= conv.rows.outputs) continue;
     UNROLL for (int c = 0; c < COLUMNS; ++c) sums[r][c] = last_sum(sums[r][c], shift);
-    store_row<!STRIPS>(epilogue, first + uint(r) * row_step, column_step, count, channel.output,
-                       sums[r]);
+    store_row<DEPTHWISE_SWISHES(SAVES_CODE, STRIPS, sizeof(Wide) / 4, ROWS * COLUMNS)>(
+        epilogue, first + uint(r) * row_step, column_step, count, channel.output, sums[r]);
   }
 }
 

@@ -3,6 +3,7 @@
 #include "gpu/absent_driver.h"
 #include "gpu/convolution/kernel.h"
 #include "gpu/idle_driver.h"
+#include "ops/block.h"
 #include "ops/convolutions.h"
 
 namespace mtlconv::test {
@@ -28,6 +29,15 @@ void test_every_kernel_is_measured_and_fits_six_to_a_core(const gpu::GpuBackend&
             shader->name, " has no M1 figures");
   }
   require(on_matrix_units > 0, "no matrix kernel is offered");
+}
+
+// As many SIMD groups as six of the others have.
+void test_blocks_leave_a_core_its_threads(const gpu::GpuBackend& backend) {
+  for (const auto& kernel : backend.kernels) {
+    if (kernel->kind != typeid(Block)) continue;
+    const gpu::Needs& needs = dynamic_cast<const gpu::Shader&>(*kernel).needs;
+    require(needs.slots * 16 * 128 <= 10 * 1024 * needs.threads, kernel->name, " takes too much");
+  }
 }
 
 void test_every_kernel_has_room_for_validation(const gpu::GpuBackend& backend) {
@@ -80,6 +90,7 @@ int main() {
   using namespace mtlconv::test;
   const mtlconv::gpu::GpuBackend backend = metal_gpu(mtlconv::gpu::Architecture::apple);
   test_every_kernel_is_measured_and_fits_six_to_a_core(backend);
+  test_blocks_leave_a_core_its_threads(backend);
   test_every_kernel_has_room_for_validation(backend);
   test_the_classic_methods_are_offered(backend);
   test_estimates_follow_the_measured_code(backend);

@@ -82,7 +82,8 @@ def faults(kernels: list[Kernel]) -> Iterator[str]:
         figures = kernel.figures
         if figures["stack"] or figures["spills"]:
             yield f"{kernel.name} uses {figures['stack']} bytes of stack"
-        if figures["bytes"] > MOST_BYTES and "matrix" not in kernel.name:
+        is_exempt = "matrix" in kernel.name and kernel.folder != "block"
+        if figures["bytes"] > MOST_BYTES and not is_exempt:
             yield f"{kernel.name} has {figures['bytes']} bytes of code, over {MOST_BYTES}"
     if (median := _median_registers(kernels)) > MOST_MEDIAN_REGISTERS:
         yield f"the median is {median:g} registers, over {MOST_MEDIAN_REGISTERS}"

@@ -96,8 +96,9 @@ class BlockMatrix final : public Shader {
                  uint(needs.threads),
                  choice.seconds});
     if (choice.splits > 1)
-      program.add(sum_step(*this, roles.last, choice.splits, {partials, bias, residual, y}));
-    if (v_.projects) add_smooth_pass(program, *this, roles.last, Smoothing::in_loop, y);
+      program.add(sum_step(*this, first_pass(roles.last, smoothing(), backend->limits()),
+                           choice.splits, {partials, bias, residual, y}));
+    if (v_.projects) add_smooth_pass(program, *this, roles.last, smoothing(), y);
     return program;
   }
 
@@ -122,6 +123,8 @@ class BlockMatrix final : public Shader {
  private:
   // The records follow BK, and no other kernel's number is as large.
   int packing() const { return 100 + v_.bk + v_.expands(); }
+  // Apple's build has no room for more: see store_tile().
+  Smoothing smoothing() const { return v_.on_apple ? Smoothing::none : Smoothing::in_loop; }
   int64_t chunks_of(const Roles& roles) const { return ceil_div<int64_t>(roles.hidden(), v_.bk); }
 
   int most_splits(const Roles& roles) const {
@@ -157,7 +160,8 @@ class BlockMatrix final : public Shader {
     if (!suits_inner(roles.depthwise) || !has_headroom(roles.depthwise) ||
         roles.hidden() % 4 != 0 || roles.first.x_alignment() % (16 / v_.size) != 0 ||
         (v_.expands() && !(roles.first.is_pointwise() && suits_inner(roles.first))) ||
-        (v_.projects ? !roles.last.is_pointwise() : roles.last.y_alignment() % 4 != 0)) {
+        (v_.projects && !roles.last.is_pointwise()) ||
+        ((!v_.projects || v_.on_apple) && roles.last.y_alignment() % 4 != 0)) {
       return {};
     }
     // One launch takes the batch, with its last tiles' overhang.
@@ -179,7 +183,7 @@ class BlockMatrix final : public Shader {
   }
 
   BlockParams params(const Block& block, const Roles& roles, int splits) const {
-    Convolution last = first_pass(roles.last, Smoothing::in_loop, backend->limits());
+    Convolution last = first_pass(roles.last, smoothing(), backend->limits());
     if (splits > 1) last.input_slices[1] = last.output_slice = {};
     BlockParams p = {};
     Conv& conv = p.gemm.conv = conv_params(roles.depthwise, Packing::taps);
@@ -231,7 +235,7 @@ class BlockMatrix final : public Shader {
     }
     return estimate_seconds(machine, grid, own) +
            (splits > 1 ? streaming_seconds(machine, 4. * splits * p.grid.split_size) : 0) +
-           (v_.projects ? smooth_seconds(*this, roles.last, Smoothing::in_loop) : 0);
+           (v_.projects ? smooth_seconds(*this, roles.last, smoothing()) : 0);
   }
 
   Work work(const BlockParams& p, double chunks) const {

@@ -59,9 +59,8 @@ double most_partial_sums(const Convolution& conv) {
 
 Step sum_step(const Shader& shader, const Convolution& conv, int splits,
               std::vector<Binding> buffers) {
-  const Convolution own = first_pass(conv, Smoothing::in_loop, shader.backend->limits());
   return finish_step(shader, "sum_splits", conv.dtype, std::move(buffers),
-                     finish_params(own, splits));
+                     finish_params(conv, splits));
 }
 
 Convolution first_pass(Convolution conv, Smoothing smoothing, const Limits& limits) {
@@ -219,7 +218,8 @@ Program ConvolutionShader::program(const Operation& op, const Choice& choice,
                  uint(choice.threads), choice.seconds * double(conv.batch) / double(whole.batch)});
 
     if (has_partials)
-      program.add(sum_step(*this, conv, choice.splits, {partials, bias, residual, y}));
+      program.add(sum_step(*this, first_pass(conv, smoothing(), backend->limits()), choice.splits,
+                           {partials, bias, residual, y}));
     add_smooth_pass(program, *this, conv, smoothing(), y);
   }
   return program;

@@ -49,7 +49,10 @@ struct DepthwiseTile : Variant {
     return asks;
   }
 
-  Smoothing smoothing() const { return in_strips ? Smoothing::none : Smoothing::swishes; }
+  Smoothing smoothing() const {
+    return DEPTHWISE_SWISHES(on_apple, in_strips, components, rows * columns) ? Smoothing::swishes
+                                                                              : Smoothing::none;
+  }
   Packing packing(const Convolution&) const { return Packing::channel_blocks; }
 
   bool supports(const Convolution& given) const {
