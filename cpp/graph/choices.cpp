@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "graph/lower.h"
+#include "ops/convolution.h"
 #include "ops/elementwise.h"
 #include "runtime/planner.h"
 #include "runtime/tuner.h"
@@ -33,6 +34,13 @@ std::optional<Choice> tuned_among(const Choices& choices, Backend& backend, cons
 
 // A chain of the user's may be too ill conditioned on random data to compare with the CPU.
 bool is_tunable(const Operation& op) { return typeid(op) != typeid(Elementwise); }
+
+// An op's inputs have just been written, but large weights come from memory.
+bool is_warm(const Operation& op) {
+  if (typeid(op) != typeid(Convolution)) return true;
+  const Filter& filter = op.as<Convolution>().filter;
+  return 1. * filter.taps() * filter.group_inputs() * filter.out_channels < 5e5;
+}
 
 // Nothing unless its best kernel takes it whole, and without copies.
 std::optional<Choices> direct_choices(const Backend& backend, const Operation& op) {
@@ -77,7 +85,7 @@ Tunings tune(Backend& backend, const Graph& graph, Backend& host) {
   // Returns whether any kernel agrees.
   const auto time = [&](const Operation& op, const Choices& choices) {
     if (!is_tunable(op) || tunings.count(tuning_key(op))) return true;
-    const auto fastest = fastest_choice(backend, op, choices, host, /*in_model=*/true);
+    const auto fastest = fastest_choice(backend, op, choices, host, is_warm(op));
     if (fastest) keep_tuning(backend, op, *fastest), tunings.emplace(tuning_key(op), *fastest);
     return fastest.has_value();
   };

@@ -105,8 +105,8 @@ class Race {
 }  // namespace
 
 std::optional<Choice> fastest_choice(Backend& backend, const Operation& whole,
-                                     const Choices& choices, Backend& host, bool in_model) {
-  Race race(backend, whole, choices, kTuningSeconds, !in_model);
+                                     const Choices& choices, Backend& host, bool is_warm) {
+  Race race(backend, whole, choices, kTuningSeconds, !is_warm);
   std::vector<Timed>& timings = race.timings;
   if (timings.empty()) return {};
   std::stable_sort(timings.begin() + 1, timings.end(), faster);

@@ -10,9 +10,9 @@ namespace mtlconv::detail {
 
 // The fastest of `choices` that passes its first-use check and agrees with `host` on a large part
 // of the op, with its measured seconds; nothing if none does. The first stays unless another is
-// measurably faster. The operands of an op `in_model` were just written, so no cache is flushed.
+// measurably faster. If the op `is_warm`, its operands stay in the caches.
 std::optional<Choice> fastest_choice(Backend& backend, const Operation& op, const Choices& choices,
-                                     Backend& host, bool in_model = false);
+                                     Backend& host, bool is_warm = false);
 
 // Those that could be timed in about `seconds`, in their order, with their measured seconds. Their
 // results are not checked.

@@ -27,21 +27,15 @@ struct BlockParams {
 // Whether it projects; taps and stride of the depthwise layer; BM, BN, BK; the expansion's depth at
 // each step (0: none); WM, WN and the expansion's stages.
 #define BLOCK_F16_VARIANTS(X) \
-  X(block_matrix_3x3_64x32x32_lean, apple, true, 3, 1, 64, 32, 32, 16, 4, 2, 1) \
-  X(block_matrix_3x3_64x64x32_lean, apple, true, 3, 1, 64, 64, 32, 16, 4, 2, 1) \
-  X(block_matrix_3x3_s2_32x32x32_lean, apple, true, 3, 2, 32, 32, 32, 16, 2, 4, 1) \
-  X(block_matrix_expand_3x3_64x32_lean, apple, false, 3, 1, 64, 0, 32, 16, 4, 2, 1) \
-  X(block_matrix_expand_3x3_s2_32x32_lean, apple, false, 3, 2, 32, 0, 32, 16, 4, 2, 1) \
-  X(block_matrix_expand_5x5_64x32_lean, apple, false, 5, 1, 64, 0, 32, 16, 4, 2, 1) \
-  X(block_matrix_project_3x3_64x32x32_lean, apple, true, 3, 1, 64, 32, 32, 0, 4, 2, 1) \
-  X(block_matrix_project_3x3_64x64x32_lean, apple, true, 3, 1, 64, 64, 32, 0, 4, 2, 1) \
-  X(block_matrix_project_3x3_32x128x32_lean, apple, true, 3, 1, 32, 128, 32, 0, 2, 4, 1) \
-  X(block_matrix_project_3x3_s2_32x32x32_lean, apple, true, 3, 2, 32, 32, 32, 0, 2, 4, 1) \
-  X(block_matrix_project_5x5_32x64x32_lean, apple, true, 5, 1, 32, 64, 32, 0, 2, 4, 1) \
+  X(block_matrix_project_3x3_64x16x32, nvidia, true, 3, 1, 64, 16, 32, 0, 4, 1, 1) \
+  X(block_matrix_project_3x3_128x16x32, nvidia, true, 3, 1, 128, 16, 32, 0, 4, 1, 1) \
+  X(block_matrix_project_3x3_64x32x32, nvidia, true, 3, 1, 64, 32, 32, 0, 4, 1, 1) \
+  X(block_matrix_project_3x3_128x32x32, nvidia, true, 3, 1, 128, 32, 32, 0, 4, 1, 1) \
+  X(block_matrix_project_3x3_32x128x64, nvidia, true, 3, 1, 32, 128, 64, 0, 2, 4, 1) \
+  X(block_matrix_project_5x5_64x64x64, nvidia, true, 5, 1, 64, 64, 64, 0, 4, 2, 1) \
   X(block_matrix_3x3_64x32x32, nvidia, true, 3, 1, 64, 32, 32, 32, 4, 1, 2) \
   X(block_matrix_3x3_128x32x32, nvidia, true, 3, 1, 128, 32, 32, 32, 4, 1, 2) \
   X(block_matrix_3x3_32x64x64, nvidia, true, 3, 1, 32, 64, 64, 32, 2, 4, 3) \
-  X(block_matrix_3x3_32x128x64, nvidia, true, 3, 1, 32, 128, 64, 32, 2, 4, 3) \
   X(block_matrix_3x3_s2_64x32x32, nvidia, true, 3, 2, 64, 32, 32, 16, 4, 1, 3) \
   X(block_matrix_3x3_s2_32x32x32, nvidia, true, 3, 2, 32, 32, 32, 16, 2, 2, 3) \
   X(block_matrix_3x3_s2_32x64x64, nvidia, true, 3, 2, 32, 64, 64, 16, 2, 4, 3) \
@@ -53,28 +47,25 @@ struct BlockParams {
   X(block_matrix_expand_5x5_32x32, nvidia, false, 5, 1, 32, 0, 32, 32, 4, 1, 4) \
   X(block_matrix_expand_3x3_s2_64x32, nvidia, false, 3, 2, 64, 0, 32, 16, 4, 1, 3) \
   X(block_matrix_expand_3x3_128x32, nvidia, false, 3, 1, 128, 0, 32, 32, 4, 1, 2) \
+  X(block_matrix_project_3x3_64x32x32_lean, apple, true, 3, 1, 64, 32, 32, 0, 4, 2, 1) \
+  X(block_matrix_project_3x3_64x64x32_lean, apple, true, 3, 1, 64, 64, 32, 0, 4, 2, 1) \
+  X(block_matrix_project_3x3_32x128x32_lean, apple, true, 3, 1, 32, 128, 32, 0, 2, 4, 1) \
+  X(block_matrix_project_3x3_s2_32x32x32_lean, apple, true, 3, 2, 32, 32, 32, 0, 2, 4, 1) \
+  X(block_matrix_project_5x5_32x64x32_lean, apple, true, 5, 1, 32, 64, 32, 0, 2, 4, 1) \
+  X(block_matrix_3x3_64x32x32_lean, apple, true, 3, 1, 64, 32, 32, 16, 4, 2, 1) \
+  X(block_matrix_3x3_64x64x32_lean, apple, true, 3, 1, 64, 64, 32, 16, 4, 2, 1) \
+  X(block_matrix_3x3_s2_32x32x32_lean, apple, true, 3, 2, 32, 32, 32, 16, 2, 4, 1) \
+  X(block_matrix_expand_3x3_64x32_lean, apple, false, 3, 1, 64, 0, 32, 16, 4, 2, 1) \
+  X(block_matrix_expand_3x3_s2_32x32_lean, apple, false, 3, 2, 32, 0, 32, 16, 4, 2, 1) \
+  X(block_matrix_expand_5x5_64x32_lean, apple, false, 5, 1, 64, 0, 32, 16, 4, 2, 1)
+
+#define BLOCK_F32_VARIANTS(X) \
   X(block_matrix_project_3x3_64x16x32, nvidia, true, 3, 1, 64, 16, 32, 0, 4, 1, 1) \
   X(block_matrix_project_3x3_128x16x32, nvidia, true, 3, 1, 128, 16, 32, 0, 4, 1, 1) \
   X(block_matrix_project_3x3_64x32x32, nvidia, true, 3, 1, 64, 32, 32, 0, 4, 1, 1) \
   X(block_matrix_project_3x3_128x32x32, nvidia, true, 3, 1, 128, 32, 32, 0, 4, 1, 1) \
-  X(block_matrix_project_3x3_32x128x64, nvidia, true, 3, 1, 32, 128, 64, 0, 2, 4, 1) \
-  X(block_matrix_project_3x3_s2_32x64x64, nvidia, true, 3, 2, 32, 64, 64, 0, 2, 4, 1) \
-  X(block_matrix_project_5x5_64x64x64, nvidia, true, 5, 1, 64, 64, 64, 0, 4, 2, 1)
-
-#define BLOCK_F32_VARIANTS(X) \
-  X(block_matrix_3x3_64x32x16_lean, apple, true, 3, 1, 64, 32, 16, 8, 4, 2, 1) \
-  X(block_matrix_3x3_64x64x16_lean, apple, true, 3, 1, 64, 64, 16, 8, 4, 2, 1) \
-  X(block_matrix_3x3_s2_32x32x16_lean, apple, true, 3, 2, 32, 32, 16, 8, 2, 4, 1) \
-  X(block_matrix_expand_3x3_64x16_lean, apple, false, 3, 1, 64, 0, 16, 8, 4, 2, 1) \
-  X(block_matrix_expand_3x3_s2_32x16_lean, apple, false, 3, 2, 32, 0, 16, 8, 4, 2, 1) \
-  X(block_matrix_expand_5x5_64x16_lean, apple, false, 5, 1, 64, 0, 16, 8, 4, 2, 1) \
-  X(block_matrix_project_3x3_64x32x16_lean, apple, true, 3, 1, 64, 32, 16, 0, 4, 2, 1) \
-  X(block_matrix_project_3x3_64x64x16_lean, apple, true, 3, 1, 64, 64, 16, 0, 4, 2, 1) \
-  X(block_matrix_project_3x3_32x128x16_lean, apple, true, 3, 1, 32, 128, 16, 0, 2, 4, 1) \
-  X(block_matrix_project_3x3_s2_32x32x16_lean, apple, true, 3, 2, 32, 32, 16, 0, 2, 4, 1) \
-  X(block_matrix_project_5x5_32x64x16_lean, apple, true, 5, 1, 32, 64, 16, 0, 2, 4, 1) \
-  X(block_matrix_3x3_64x32x32, nvidia, true, 3, 1, 64, 32, 32, 16, 4, 1, 3) \
-  X(block_matrix_3x3_128x32x32, nvidia, true, 3, 1, 128, 32, 32, 16, 4, 1, 3) \
+  X(block_matrix_project_3x3_32x128x32, nvidia, true, 3, 1, 32, 128, 32, 0, 2, 4, 1) \
+  X(block_matrix_project_3x3_s2_32x64x32, nvidia, true, 3, 2, 32, 64, 32, 0, 2, 4, 1) \
   X(block_matrix_3x3_32x64x32, nvidia, true, 3, 1, 32, 64, 32, 16, 2, 4, 3) \
   X(block_matrix_3x3_32x128x32, nvidia, true, 3, 1, 32, 128, 32, 16, 2, 4, 3) \
   X(block_matrix_3x3_s2_64x32x32, nvidia, true, 3, 2, 64, 32, 32, 8, 4, 1, 3) \
@@ -83,17 +74,19 @@ struct BlockParams {
   X(block_matrix_expand_3x3_64x32, nvidia, false, 3, 1, 64, 0, 32, 16, 4, 1, 3) \
   X(block_matrix_expand_3x3_s2_32x32, nvidia, false, 3, 2, 32, 0, 32, 8, 4, 1, 3) \
   X(block_matrix_expand_3x3_32x32, nvidia, false, 3, 1, 32, 0, 32, 32, 4, 1, 4) \
-  X(block_matrix_expand_5x5_64x32, nvidia, false, 5, 1, 64, 0, 32, 16, 4, 1, 3) \
-  X(block_matrix_expand_5x5_s2_32x32, nvidia, false, 5, 2, 32, 0, 32, 8, 4, 1, 3) \
-  X(block_matrix_expand_5x5_32x32, nvidia, false, 5, 1, 32, 0, 32, 32, 4, 1, 4) \
   X(block_matrix_expand_3x3_s2_64x32, nvidia, false, 3, 2, 64, 0, 32, 8, 4, 1, 3) \
   X(block_matrix_expand_3x3_128x32, nvidia, false, 3, 1, 128, 0, 32, 16, 4, 1, 2) \
-  X(block_matrix_project_3x3_64x16x32, nvidia, true, 3, 1, 64, 16, 32, 0, 4, 1, 1) \
-  X(block_matrix_project_3x3_128x16x32, nvidia, true, 3, 1, 128, 16, 32, 0, 4, 1, 1) \
-  X(block_matrix_project_3x3_64x32x32, nvidia, true, 3, 1, 64, 32, 32, 0, 4, 1, 1) \
-  X(block_matrix_project_3x3_128x32x32, nvidia, true, 3, 1, 128, 32, 32, 0, 4, 1, 1) \
-  X(block_matrix_project_3x3_32x128x32, nvidia, true, 3, 1, 32, 128, 32, 0, 2, 4, 1) \
-  X(block_matrix_project_3x3_s2_32x64x32, nvidia, true, 3, 2, 32, 64, 32, 0, 2, 4, 1)
+  X(block_matrix_project_3x3_64x32x16_lean, apple, true, 3, 1, 64, 32, 16, 0, 4, 2, 1) \
+  X(block_matrix_project_3x3_64x64x16_lean, apple, true, 3, 1, 64, 64, 16, 0, 4, 2, 1) \
+  X(block_matrix_project_3x3_32x128x16_lean, apple, true, 3, 1, 32, 128, 16, 0, 2, 4, 1) \
+  X(block_matrix_project_3x3_s2_32x32x16_lean, apple, true, 3, 2, 32, 32, 16, 0, 2, 4, 1) \
+  X(block_matrix_project_5x5_32x64x16_lean, apple, true, 5, 1, 32, 64, 16, 0, 2, 4, 1) \
+  X(block_matrix_3x3_64x32x16_lean, apple, true, 3, 1, 64, 32, 16, 8, 4, 2, 1) \
+  X(block_matrix_3x3_64x64x16_lean, apple, true, 3, 1, 64, 64, 16, 8, 4, 2, 1) \
+  X(block_matrix_3x3_s2_32x32x16_lean, apple, true, 3, 2, 32, 32, 16, 8, 2, 4, 1) \
+  X(block_matrix_expand_3x3_64x16_lean, apple, false, 3, 1, 64, 0, 16, 8, 4, 2, 1) \
+  X(block_matrix_expand_3x3_s2_32x16_lean, apple, false, 3, 2, 32, 0, 16, 8, 4, 2, 1) \
+  X(block_matrix_expand_5x5_64x16_lean, apple, false, 5, 1, 64, 0, 16, 8, 4, 2, 1)
 
 #define BLOCK_ROUND_UP(count, step) (((count) + (step) - 1) / (step) * (step))
 #define BLOCK_SPAN(outputs, TAPS, STRIDE) (((outputs) - 1) * STRIDE + TAPS)

@@ -48,7 +48,7 @@ struct Strip {
 
 // Returns whether this thread has a strip.
 template <typename P>
-METAL_FUNC bool filter(thread Strip<P>& strip, P patch, CONSTANT(InnerActivation) given) {
+METAL_FUNC bool convolve(thread Strip<P>& strip, P patch, CONSTANT(InnerActivation) given) {
   typedef typename P::T T;
   constexpr uint RUN = Strip<P>::RUN, SPAN = BLOCK_SPAN(RUN, P::TAPS, P::STRIDE);
   const uint index = patch.tid / Strip<P>::QUADS;
@@ -133,7 +133,7 @@ METAL_FUNC void expand_and_filter(Source<T> x, Source<T> weights, Source<float> 
   threadgroup_barrier(mem_flags::mem_threadgroup);
 
   Strip<P> strip;
-  if (!filter(strip, patch, p.filtered) || block.first_column + strip.channel >= p.hidden) return;
+  if (!convolve(strip, patch, p.filtered) || block.first_column + strip.channel >= p.hidden) return;
   CONSTANT(Conv) conv = p.gemm.conv;
   const Pixel first = output_at(block.first_position + strip.position, p);
   const uint offset = output_offset(conv, first.image, first.row, first.column) +
@@ -181,7 +181,7 @@ METAL_FUNC void filter_and_project(Source<T> x, Source<T> weights, Source<float>
     if (LEAN_TILES) load(b, stage, chunk * BK, p);
 
     Strip<P> strip;
-    if (filter(strip, patch, p.filtered)) {
+    if (convolve(strip, patch, p.filtered)) {
       const uint first = a_slot<T, BK>(strip.position, strip.channel / P::SIZE) * P::SIZE +
                          strip.channel % P::SIZE;
       // An infinite input makes NaN of the channels that pad the last chunk.

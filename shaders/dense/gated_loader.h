@@ -42,7 +42,8 @@ METAL_FUNC void start(thread GatedLoader<T, BM, BN, BK, THREADS>& a, Source<T> x
   const uint image = first_image + tid / ROW_SLOTS;
   a.gate_row = image < gemm.conv.batch ? image * gemm.conv.group_inputs : ABSENT;
   UNROLL for (uint i = 0; i < BM / Loader::ROW_STEP; ++i) {
-    const uint position = block.first_position + tid / (BK / 4) + i * Loader::ROW_STEP;
+    const uint position =
+        min(block.first_position + tid / (BK / 4) + i * Loader::ROW_STEP, gemm.M - 1);
     a.factors[i] = (tile_at(position, gemm.conv).image - first_image) * BK + tid % (BK / 4) * 4;
   }
   a.tid = tid;

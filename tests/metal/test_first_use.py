@@ -63,9 +63,12 @@ MISTAKES = {
         (SLOTS, {"w": (7, 3, 3, 8)}, "dense/matrix_epilogue.h", "slot * 4 + index", "slot * 4"),
     "a wide short block": (SLOTS, {"w": (28, 3, 3, 8)} | LARGE, "dense/matrix.metal",
                            "% WN * (BN / WN)", "% WN * (BN / WN - 8)"),
-    "a residual": (SLOTS, {"residual": True}, EPILOGUE, "value += read4", "value = read4"),
+    "a residual": (SLOTS, {"residual": True}, "dense/matrix_epilogue.h", "] += resid", "] = resid"),
     "slopes": (SLOTS, {"activation": "prelu"}, EPILOGUE, "value * slope", "value"),
     "an upper bound": (SLOTS, {"activation": "relu6"}, EPILOGUE, "? high :", "? value :"),
+    "a smooth activation": (SLOTS, {"activation": "gelu"}, "convolution/smoothing.h",
+                            "value.x = is_gelu", "value.x = !is_gelu"),
+    "a hard-swish": (TILE, {"activation": "hardswish"}, "elementwise/swish.h", "+ 3.0f", "+ 2.0f"),
     "a window too long to mask":
         (GATHER, {"dilation": (9, 1)}, LOADERS, "in_rows && in_columns", "false"),
     "gathering through padding":
@@ -128,7 +131,7 @@ def test_a_mistake_on_a_path_drops_the_kernel_there(tmp_path, kernel, changes, f
     in_fresh_python(script, STANDIN_REPLACEMENT=compile_kernels(shaders / family, entries))
 
 
-CHAIN = "elementwise/elementwise.metal"
+CHAIN, BLOCK = "elementwise/elementwise.metal", "block/block_matrix.metal"
 # The test of each of these ops starts with first uses: a plain one, and then one on each path.
 # fmt: off
 OTHER_OPS = {
@@ -139,6 +142,9 @@ OTHER_OPS = {
     "a window's middle": ("pooling", "pooling/pooling.metal", "size > 4 ?", "false ?"),
     "a long window": ("pooling", "pooling/pooling.metal", "1; done += 4", "1; done += 8"),
     "a later pair": ("resize", "resize/resize.metal", "a = values[r]", "a = values[0]"),
+    "a second tile": ("block", BLOCK, "at.column * BLOCK_WIDTH", "at.column"),
+    "a padded residual": ("block", BLOCK, "column.channel - p.residual_first", "column.channel"),
+    "a split mean": ("block", "block/squeeze_excite.metal", "split.remainder * p", "0 * p"),
     "an odd line": ("resize", "resize/resize.metal", "offset + further", "offset"),
 }
 # fmt: on
@@ -148,7 +154,9 @@ OTHER_OPS = {
 def test_a_mistake_on_a_path_of_another_op_is_caught(tmp_path, op, file, old, new):
     shaders = shutil.copytree(SHADERS, tmp_path / "shaders")
     edit(shaders / file, old, new)
-    kernels = compile_kernels(shaders / op / f"{op}.metal", "average" * (op == "pooling"))
+    family = file if op == "block" else f"{op}/{op}.metal"
+    only = "average" if op == "pooling" else "block_matrix_3x3_64" * (file == BLOCK)
+    kernels = compile_kernels(shaders / family, only)
     assert "disagrees" in run(BUILD / f"test_{op}", STANDIN_REPLACEMENT=kernels).stdout
 
 

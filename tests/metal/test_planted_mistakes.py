@@ -77,6 +77,9 @@ def test_every_barrier_is_missed_when_removed(shaders, file, span):
         replacement = compile_kernels(path, f"{kernel}_f")
         if path.parent.name in ("reduce", "normalize", "matmul"):
             result = run(BUILD / f"test_{path.parent.name}", STANDIN_REPLACEMENT=replacement)
+        elif path.parent.name == "block" or "gated" in kernel:
+            only = "squeeze" if kernel == "excite" else kernel
+            result = run(BUILD / "test_block", 12, only, STANDIN_REPLACEMENT=replacement)
         elif path.stem == "dense_thin":
             result = run(BUILD / "test_convolution", 1, STANDIN_REPLACEMENT=replacement)
         else:

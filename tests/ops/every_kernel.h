@@ -22,16 +22,16 @@ inline Slice draw_slice(Random& random) {
 }
 
 // Runs each of the test devices' kernels for `Op` on `count` ops from `draw(random)` that it takes.
-// Returns the names of those that took none. The planner's own choice runs too, so that a slice
-// which no kernel takes goes through its copies.
+// With a name, `only` that kernel runs. Returns the names of those that took none. The planner's
+// own choice runs too, so that a slice which no kernel takes goes through its copies.
 template <typename Op, typename Draw>
-std::vector<std::string> check_every_kernel(int count, Draw draw) {
+std::vector<std::string> check_every_kernel(int count, Draw draw, const char* only = nullptr) {
   std::vector<std::string> idle;
   for (const Device& device : test_devices()) {
     Backend& backend = Access::backend(device);
     std::map<std::string, int> runs;
     for (const auto& kernel : backend.kernels) {
-      if (kernel->kind != typeid(Op)) continue;
+      if (kernel->kind != typeid(Op) || (only && kernel->name != only)) continue;
       int left = count;
       for (unsigned seed = 0; seed < 5000 && left > 0; ++seed) {
         Random random(seed);
@@ -50,7 +50,7 @@ std::vector<std::string> check_every_kernel(int count, Draw draw) {
       std::cout << backend.name << ' ' << name << ": " << times << " ops\n";
       if (times == 0) idle.push_back(name);
     }
-    for (int seed = 0; seed < count; ++seed) {
+    for (int seed = 0; seed < count && !only; ++seed) {
       Random random(seed);
       const Op op = draw(random);
       // Only a block may have no kernel.

@@ -1,7 +1,8 @@
 // The GPUs' kernels for blocks, on the chains that they are made for.
-// usage: test_block [CASES_FOR_EACH_KERNEL]
+// usage: test_block [CASES_FOR_EACH_KERNEL [KERNEL]]
 #include "ops/block.h"
 #include "ops/every_kernel.h"
+#include "ops/first_uses.h"
 
 namespace mtlconv::test {
 namespace {
@@ -44,6 +45,7 @@ Block draw_chain(Random& random) {
     add_layer(block, x, outputs, last());
   } else if (kind == 1) {
     block.has_gates = true;
+    if (random.one_in(4)) x.height = x.width = 1;
     if (random.one_in(3))
       x = {random.between(3, 20), random.between(1, 4), 4, 8 * random.between(1, 40)};
     add_layer(block, x, outputs, last());
@@ -106,6 +108,29 @@ void test_an_infinity_that_a_bound_stops(Backend& backend) {
   }
 }
 
+// For each kernel a plain block, and then a large one on further paths.
+void test_first_uses() {
+  const auto is_offered = [](const Block& block) {
+    const std::vector<Device> all = test_devices();
+    return std::all_of(all.begin(), all.end(), [&](const Device& device) {
+      return Access::backend(device).is_host || !rank(Access::backend(device), block).empty();
+    });
+  };
+  for (const int scale : {1, 14}) {
+    Block whole = inverted_residual(DType::float16, 4 * scale), mean, gated;
+    if (scale > 1) whole.residual_zeros = {4, 8};
+    mean.averaged = 16 * scale * scale;
+    add_layer(mean, {scale, 1, 1, 48 * scale}, 6, Activation::Kind::silu);
+    add_layer(mean, {scale, 1, 1, 6}, 48 * scale, Activation::Kind::sigmoid);
+    gated.has_gates = true;
+    add_layer(gated, {scale, 7, 7, 48 * scale}, 24);
+    for (const Block& block : {whole, mean, gated}) {
+      if (is_offered(block)) check_first_use("a block", block);
+    }
+    if (scale > 1) check_first_use("a split mean", mean, /*splits=*/true);
+  }
+}
+
 void test_the_mean_on_a_worked_example() {
   Block block;
   block.averaged = 2;
@@ -120,9 +145,13 @@ void test_the_mean_on_a_worked_example() {
 
 int main(int argc, char** argv) {
   using namespace mtlconv::test;
-  test_the_mean_on_a_worked_example();
-  for (const auto& device : test_devices())
-    test_an_infinity_that_a_bound_stops(Access::backend(device));
-  const auto idle = check_every_kernel<Block>(argc > 1 ? std::atoi(argv[1]) : 12, draw_chain);
+  const char* const only = argc > 2 ? argv[2] : nullptr;
+  if (!only) {
+    test_first_uses();
+    test_the_mean_on_a_worked_example();
+    for (const auto& device : test_devices())
+      test_an_infinity_that_a_bound_stops(Access::backend(device));
+  }
+  const auto idle = check_every_kernel<Block>(argc > 1 ? std::atoi(argv[1]) : 12, draw_chain, only);
   require(idle.empty(), idle.empty() ? "" : idle[0], " never ran");
 }

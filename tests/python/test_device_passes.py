@@ -185,7 +185,8 @@ def test_a_gpu_fuses_blocks(gpu, network, launches, dtype, monkeypatch):
     needs_matrix_units(gpu)
     shape = 1, 16, 16, 16
     model, _ = run(network, shape, gpu, dtype)
-    assert model.plan(shape).launches <= launches
+    # NVIDIA's float32 expansion is slow enough to stay apart.
+    assert model.plan(shape).launches <= launches + (dtype == "float32" and gpu.startswith("cuda"))
     rows = model._compare([np.ones(shape, dtype)], every_kernel=True)
     assert any(row[1].startswith(("block", "squeeze")) for row in rows)
     assert all(row[4] for row in rows)

@@ -262,7 +262,8 @@ class BlockMatrix final : public Shader {
                              reads * (size == 2 && !v_.on_apple ? 5 : 1) +
                              quads / run * taps * taps + operands / 12;
     work.instructions = 250 + chunks * work.code_instructions + sums * 10;
-    work.matrix_multiplies = chunks * multiplies;
+    // NVIDIA's float32 tiles are short here, and so share fewer operands.
+    work.matrix_multiplies = chunks * multiplies * (size == 4 && !v_.on_apple ? 1.3 : 1);
     work.near_bytes =
         chunks * (copies * 32 + expanded * (size + 8 * v_.on_apple) + reads * 4 * size +
                   quads * 4 * size + quads / run * taps * taps * 8 + operands) +

@@ -44,7 +44,7 @@ class Scatterer {
   explicit Scatterer(Graph& graph)
       : graph_(graph),
         origins_(graph.nodes.size()),
-        is_needed_(graph.nodes.size()),
+        users_(graph.nodes.size()),
         set_(graph.nodes.size()) {
     std::iota(set_.begin(), set_.end(), 0);
     for (int id = 0; id < int(set_.size()); ++id) {
@@ -53,10 +53,10 @@ class Scatterer {
       const bool moves = origins_[id].pixels > 0 && !node.as<Convolution>();
       for (const int source : node.inputs) {
         if (moves) set_[root(source)] = id;
-        is_needed_[source] = is_needed_[source] || !moves;
+        if (!moves) users_[source].push_back(id);
       }
     }
-    for (const auto& output : graph.outputs) is_needed_[output.node] = true;
+    for (const auto& output : graph.outputs) users_[output.node].push_back(-1);
   }
 
   void run(const Gain& gain) {
@@ -100,6 +100,40 @@ class Scatterer {
     return own;
   }
 
+  // Null unless only a dense layer needs the value, whose weights can then follow its order.
+  Node* dense_user(int id) const {
+    Node* const node =
+        users_[id].size() == 1 && users_[id][0] >= 0 ? &graph_.nodes[users_[id][0]] : nullptr;
+    const auto* conv = node ? node->as<Convolution>() : nullptr;
+    const bool is_dense = conv && node->inputs[0] == id && conv->filter.groups == 1 &&
+                          conv->filter.in_channels == int(origins_[id].channels.size());
+    return is_dense ? node : nullptr;
+  }
+
+  // Of a needed value's channels in memory. If each convolution's stay together, it writes runs.
+  std::vector<int> order_of(int id) const {
+    const auto& channels = origins_[id].channels;
+    std::vector<int> order(channels.size());
+    std::iota(order.begin(), order.end(), 0);
+    if (dense_user(id))
+      std::sort(order.begin(), order.end(),
+                [&](int a, int b) { return channels[a] < channels[b]; });
+    return order;
+  }
+
+  void reorder_weights(int id) {
+    Node* const user = dense_user(id);
+    if (!user) return;
+    const std::vector<int> order = order_of(id);
+    const std::vector<float>& taps = (*user->constants)[kTaps];
+    auto weights = std::make_shared<Constants>(*user->constants);
+    for (std::size_t row = 0; row < taps.size(); row += order.size()) {
+      for (std::size_t i = 0; i < order.size(); ++i)
+        (*weights)[kTaps][row + i] = taps[row + order[i]];
+    }
+    user->constants = std::move(weights);
+  }
+
   // `members` are some convolutions, and the nodes that move their channels, in the graph's order.
   void scatter(const std::vector<int>& members, const Gain& gain) {
     std::map<int, std::vector<int>> places;
@@ -110,7 +144,7 @@ class Scatterer {
     for (const int id : members) {
       const Node& node = graph_.nodes[id];
       if (node.as<Convolution>()) {
-        if (is_needed_[id]) return;
+        if (!users_[id].empty()) return;
         places[id].assign(origins_[id].channels.size(), -1);
         before.push_back(node.op);
         continue;
@@ -124,9 +158,10 @@ class Scatterer {
           if (!places.count(node.inputs[i])) before.push_back(copies[i].clone());
         }
       }
-      if (!is_needed_[id]) continue;
+      if (users_[id].empty()) continue;
       pitch = starts[id] = round_up(pitch, kSliceAlignment);
-      for (const auto& [source, channel] : origins_[id].channels) {
+      for (const int index : order_of(id)) {
+        const auto [source, channel] = origins_[id].channels[index];
         if (std::exchange(places[source][channel], int(pitch++)) >= 0) return;
       }
     }
@@ -147,6 +182,7 @@ class Scatterer {
     int home = -1;
     for (auto start = starts.rbegin(); start != starts.rend(); ++start) {
       const auto [id, first] = *start;
+      reorder_weights(id);
       Node so_far(Operand{{pixels, pitch}, dtype});
       for (const auto& origin : origins_[id].channels) add_once(so_far.inputs, origin.first);
       so_far.home = home;
@@ -166,8 +202,9 @@ class Scatterer {
 
   Graph& graph_;
   std::vector<Origins> origins_;
-  std::vector<bool> is_needed_;  // By an op that does more than move channels, or as an output.
-  std::vector<int> set_;         // Joins each node to those whose channels it moves.
+  // The ops that need a value, and do more than move its channels, and -1 for an output.
+  std::vector<std::vector<int>> users_;
+  std::vector<int> set_;  // Joins each node to those whose channels it moves.
 };
 
 }  // namespace
