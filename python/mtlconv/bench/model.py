@@ -126,7 +126,7 @@ def measure(args: argparse.Namespace, with_limit: bool = False) -> Iterator[Row]
 
 
 def _seconds(row: Row) -> float:
-    return float(row.get("tuned", row["planned"]))
+    return float(row["tuned" if "tuned" in row else "planned"])
 
 
 def ratio(row: Row, against: str = "peer") -> float:

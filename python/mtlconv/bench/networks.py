@@ -95,8 +95,11 @@ class _Contest:
                 y = network(x)
         graph.replay()
         check("PyTorch", y.float(), self.expected, self.tolerance)
-        # The graph holds only addresses.
-        return _queued(lambda _=(network, x, y): graph.replay(), torch.cuda.synchronize)
+
+        def replay(operands: object = (network, x, y)) -> None:  # The graph holds only addresses.
+            graph.replay()
+
+        return _queued(replay, torch.cuda.synchronize)
 
 
 def _measure(
