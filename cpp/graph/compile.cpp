@@ -2,6 +2,7 @@
 
 #include "graph/arena.h"
 #include "graph/lower.h"
+#include "ops/block.h"
 #include "ops/copy.h"
 #include "runtime/planner.h"
 
@@ -17,13 +18,17 @@ struct Part {
   int scratch = 0;     // Its first block in the arena.
 };
 
-}  // namespace
+// One that a pass has made, for which a device may have only one family of kernels.
+bool is_special(const std::shared_ptr<const Operation>& op) {
+  const Operation& any = *op;
+  return typeid(any) == typeid(Block) ||
+         (typeid(any) == typeid(Convolution) && any.as<Convolution>().places);
+}
 
-Compiled compile(Backend& backend, Encoder& encoder, const Graph& given, Weights& weights,
-                 const Tunings& tunings, const std::vector<bool>& are_bytes) {
+Compiled compile_specialized(Backend& backend, Encoder& encoder, Graph given, Weights& weights,
+                             const Tunings& tunings) {
   Compiled compiled;
-  compiled.graph =
-      std::make_shared<Graph>(specialized(given, gain_on(backend, tunings), are_bytes));
+  compiled.graph = std::make_shared<Graph>(std::move(given));
   compiled.checked = encoder.may_wait(), compiled.host_threads = backend.host_threads();
   const Graph& graph = *compiled.graph;
   const std::vector<Node>& nodes = graph.nodes;
@@ -104,6 +109,25 @@ Compiled compile(Backend& backend, Encoder& encoder, const Graph& given, Weights
   }
   compiled.program.recording = std::make_shared<std::shared_ptr<void>>();
   return compiled;
+}
+
+}  // namespace
+
+Compiled compile(Backend& backend, Encoder& encoder, const Graph& graph, Weights& weights,
+                 const Tunings& tunings, const std::vector<bool>& are_bytes) {
+  const Gain gain = gain_on(backend, tunings);
+  const auto with = [&](const Gain& own) {
+    return compile_specialized(backend, encoder, specialized(graph, own, are_bytes), weights,
+                               tunings);
+  };
+  try {
+    return with(gain);
+  } catch (const NoUsableKernel&) {
+    // The passes go by estimates, and cannot know what will fail its first use.
+    return with([&](const Ops& before, const Ops& after) {
+      return std::any_of(after.begin(), after.end(), is_special) ? 0 : gain(before, after);
+    });
+  }
 }
 
 }  // namespace mtlconv::detail

@@ -13,7 +13,7 @@ from . import _core
 from ._cases import Case, Trial, cases_by_kernel
 from ._layers import Depthwise
 from ._models import trace
-from ._op_cases import OP_CASES, OpCase, random_inputs
+from ._op_cases import BLOCK_CASES, OP_CASES, OpCase, random_inputs
 from ._tensors import from_slices, to_slices
 from ._types import Array
 
@@ -84,6 +84,8 @@ def _op_trials() -> Iterator[tuple[OpCase, list[Array]]]:
         if case.op in ("elementwise", "copy", "pool") or case.name.startswith("max"):
             inputs[0].flat[::997], inputs[0].flat[500::997] = np.nan, -np.inf
         yield case, inputs
+    for case, dtype in itertools.product(BLOCK_CASES, ("float32", "float16")):
+        yield case, random_inputs(case, (2, 9, 10), dtype)
 
 
 def _op_fault(device: str) -> str | None:

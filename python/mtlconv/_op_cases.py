@@ -1,4 +1,4 @@
-"""A few uses of each op that only moves memory, for `check` and for `bench ops`."""
+"""Uses of each op that only moves memory, for `check` and `bench ops`, and of each fused block."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from . import ops
+from ._functions import conv2d
 
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -61,6 +62,38 @@ OP_CASES = [
     OpCase("normalize", "layer norm of 768", lambda x: ops.layer_norm(x, _ramp(x), _ramp(x)), 768),
     OpCase("normalize", "group norm", lambda x: ops.group_norm(x, 8)),
     OpCase("normalize", "instance norm", lambda x: ops.group_norm(x, 64)),
+]
+
+
+def _layer(x: Any, outputs: int, size: int = 1, **options: Any) -> Any:
+    """Pointwise, or else depthwise."""
+    groups = outputs if size > 1 else 1
+    shape = outputs, size, size, x.shape[-1] // groups
+    w = np.random.default_rng(0).standard_normal(shape) / np.sqrt(np.prod(shape[1:]))
+    return conv2d(x, w, padding="same", groups=groups, weights_layout="litert", **options)
+
+
+def _block(size: int, stride: int, expands: bool, projects: bool) -> OpCase:
+    def function(x: Any) -> Any:
+        x = _layer(x, 40, activation="relu6") if expands else x
+        x = _layer(x, x.shape[-1], size, stride=stride, activation="silu")
+        return _layer(x, 24) if projects else x
+
+    return OpCase("block", f"{size}x{size} at stride {stride}", function, 24)
+
+
+def _excited(x: Any) -> Any:
+    squeezed = _layer(ops.mean(x, (1, 2), keepdims=True), 6, activation="relu")
+    return _layer(x * _layer(squeezed, x.shape[-1], activation="sigmoid"), 24)
+
+
+BLOCK_CASES = [
+    *(
+        _block(size, stride, *ends)
+        for size, stride in [(3, 1), (3, 2), (5, 1)]
+        for ends in [(True, True), (True, False), (False, True)]
+    ),
+    OpCase("block", "squeeze-and-excite", _excited, 72),
 ]
 
 

@@ -225,6 +225,30 @@ def test_a_forked_child_leaves_metal_alone_even_if_its_parent_did():
     """)
 
 
+@pytest.mark.parametrize(
+    "fault",
+    [
+        {"STANDIN_GPU": "96-threads"},
+        {"STANDIN_FAIL_PIPELINE": "squeeze"},
+        {"STANDIN_FAIL_PIPELINE": "block_matrix"},
+        {"STANDIN_WRONG_KERNEL": "matrix"},
+    ],
+    ids=["few threads", "no squeeze", "no blocks", "wrong tiles"],
+)
+def test_a_model_does_without_a_fused_kernel_that_fails(fault):
+    script = """
+        import warnings
+        import test_device_passes as passes
+
+        warnings.simplefilter("ignore")
+        shape = 1, 16, 16, 16
+        for network in passes.squeeze_and_excite, passes.inverted_residual, passes.shuffle_stage:
+            model, _ = passes.run(network, shape, "metal")
+            assert all(row[4] for row in model._compare([np.ones(shape)]))
+    """
+    in_fresh_python(script, **fault)
+
+
 def test_check_names_each_faulty_kernel_and_the_reason():
     wrong, unbuilt = "transposed_general", "depthwise_general"
     result = run(

@@ -131,6 +131,22 @@ def test_bench_checks_against_the_file_s_own_runtime(run, monkeypatch):
     assert run(*words)[0] == 1
 
 
+def test_bench_times_core_ml_where_onnxruntime_has_it(run, monkeypatch):
+    onnxruntime = pytest.importorskip("onnxruntime")
+    session, asked = onnxruntime.InferenceSession, []
+
+    def on_the_cpu(path, options, providers):
+        asked.append(providers[0])
+        return session(path, options, providers=providers[-1:])
+
+    monkeypatch.setattr(onnxruntime, "InferenceSession", on_the_cpu)
+    monkeypatch.setattr(onnxruntime, "get_available_providers", lambda: ["CoreMLExecutionProvider"])
+    words = "bench", "free.onnx", "--shape=1,2,4,5", "--rounds=1", "--no-tune", "--device=cpu"
+    status, table = run(*words, "--threads=1")
+    assert status == 0 and "| Core ML " in table
+    assert ("CoreMLExecutionProvider", {"ModelFormat": "MLProgram"}) in asked
+
+
 def test_bench_models(run, tmp_path, monkeypatch):
     pytest.importorskip("onnxruntime")
     assert "`make models`" in run("bench", "models")[0]

@@ -145,7 +145,13 @@ std::vector<Comparison> Model::compare(const std::vector<ArrayView>& inputs,
   const Gain gain = gain_on(backend, none);
   fuse_blocks(graph, [&](const Ops& before, const Ops& after) {
     const double seconds = gain(before, after);
-    return every_kernel && seconds > -INFINITY ? double(before.size() - 1) : seconds;
+    if (seconds <= (every_kernel ? -INFINITY : 0)) return 0.;
+    try {
+      first_usable(backend, backend, *after[0], rank(backend, *after[0]), "check");
+    } catch (const NoUsableKernel&) {
+      return 0.;  // As when the model is compiled.
+    }
+    return every_kernel ? double(before.size() - 1) : seconds;
   });
   const std::size_t unfused = graph.nodes.size();
   graph.prune();

@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterator
 
 import torch
 import torchvision
+from torch._inductor import config as inductor_config
 from torch.fx.experimental.optimization import fuse
 from torch.nn import Module
 
@@ -86,9 +87,10 @@ class _Contest:
         x = self.x.contiguous(memory_format=LAYOUTS[layout])
         if compiles:
             torch.compiler.reset()
-            network = torch.compile(network, dynamic=False, options={"freezing": True})
+            network = torch.compile(network, dynamic=False)
         graph = torch.cuda.CUDAGraph()
-        with torch.no_grad():
+        # As an option of torch.compile, freezing would come after the tracing that needs it.
+        with torch.no_grad(), inductor_config.patch(freezing=True):
             for _ in range(3):
                 network(x)
             with torch.cuda.graph(graph):
