@@ -246,7 +246,8 @@ Doubles Convolution::reference(const std::vector<Doubles>& inputs, const Constan
 std::vector<int64_t> Convolution::signature() const {
   const Filter& f = filter;
   // clang-format off
-  std::vector<int64_t> numbers = {int(dtype), int(f.precision), f.transposed, f.in_channels, f.out_channels, f.groups,
+  std::vector<int64_t> numbers = {
+          int(dtype), int(f.precision), f.transposed, f.in_channels, f.out_channels, f.groups,
           in_height, out_height, pad_top, f.rows.size, f.rows.stride, f.rows.dilation,
           in_width, out_width, pad_left, f.columns.size, f.columns.stride, f.columns.dilation,
           int(f.padding_mode), f.has_slopes, int(f.smooth)};

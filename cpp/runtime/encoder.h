@@ -44,7 +44,7 @@ class Encoder {
     encode_all(program, inputs.data(), &only);
   }
 
-  // The same for any number of buffers. Given an `arena`, that is the program's only scratch.
+  // The same for any number of operands. Given an `arena`, that is the program's only scratch.
   void encode_all(const Program& program, const Buffer* const* inputs, const Buffer* const* outputs,
                   const Buffer* arena = nullptr) {
     BoundBuffers buffers = {inputs, outputs, arena};

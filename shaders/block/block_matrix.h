@@ -103,10 +103,13 @@ struct BlockParams {
 // Threadgroup memory has the patch, which the expansion's stages fill first; the projection's
 // stage, through which lean tiles pass their sums first; a record; and the patch's offsets in x.
 #define BLOCK_PATCH_SLOTS(LEAN, bytes, TAPS, STRIDE, BM, BK, KS, STAGES) \
-  BLOCK_ROUND_UP(MATRIX_LARGER((LEAN ? BLOCK_PIXELS(TAPS, STRIDE, BM) : BLOCK_ROWS(TAPS, STRIDE, BM, KS)) * BLOCK_PITCH(LEAN, bytes, BK), \
-       (LEAN ? 1 : STAGES) * MATRIX_STAGE_SLOTS(bytes, BLOCK_ROWS(TAPS, STRIDE, BM, KS), BK, KS)), 8)
+  BLOCK_ROUND_UP(MATRIX_LARGER( \
+      (LEAN ? BLOCK_PIXELS(TAPS, STRIDE, BM) : BLOCK_ROWS(TAPS, STRIDE, BM, KS)) * \
+          BLOCK_PITCH(LEAN, bytes, BK), \
+      (LEAN ? 1 : STAGES) * MATRIX_STAGE_SLOTS(bytes, BLOCK_ROWS(TAPS, STRIDE, BM, KS), BK, KS)), 8)
 #define BLOCK_STAGE_SLOTS(LEAN, bytes, BM, BN, BK, KS, GROUPS) \
-  MATRIX_LARGER(BN > 0 ? MATRIX_STAGE_SLOTS(bytes, BM, BN, BK) : 0, LEAN && KS > 0 ? GROUPS * 32 : 0)
+  MATRIX_LARGER(BN > 0 ? MATRIX_STAGE_SLOTS(bytes, BM, BN, BK) : 0, \
+                LEAN && KS > 0 ? GROUPS * 32 : 0)
 #define BLOCK_SLOTS(LEAN, bytes, TAPS, STRIDE, BM, BN, BK, KS, WM, WN, STAGES) \
   (MATRIX_BIAS_SLOTS(LEAN, bytes, BN) + \
    MATRIX_LARGER(BLOCK_PATCH_SLOTS(LEAN, bytes, TAPS, STRIDE, BM, BK, KS, STAGES) + \

@@ -200,7 +200,8 @@ METAL_FUNC void filter_and_project(Source<T> x, Source<T> weights, Source<float>
                                   shared, own_bias, block, row, column, at.tid, true);
 }
 
-#define BODY_false(TAPS, STRIDE, BM, BN, BK, KS, WM, WN, STAGES) expand_and_filter<TAPS, STRIDE, BM, BK, KS, WM * WN, STAGES>
+#define BODY_false(TAPS, STRIDE, BM, BN, BK, KS, WM, WN, STAGES) \
+  expand_and_filter<TAPS, STRIDE, BM, BK, KS, WM * WN, STAGES>
 #define BODY_true(...) filter_and_project<__VA_ARGS__>
 #define INSTANTIATE(name, platforms, T, PROJECTS, TAPS, STRIDE, BM, BN, BK, KS, WM, WN, STAGES) \
   ON_##platforms(SHARED_KERNEL(name, MATRIX_BUFFERS, T, T, BlockParams, 32 * WM * WN, \

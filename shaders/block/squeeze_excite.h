@@ -4,7 +4,8 @@
 #include "block/activation.h"
 #include "convolution/params.h"
 
-#define SQUEEZE_BUFFERS(READ, WRITE, In, Out) READ(0, In, x) READ(1, In, weights) WRITE(2, float, parts)
+#define SQUEEZE_BUFFERS(READ, WRITE, In, Out) \
+  READ(0, In, x) READ(1, In, weights) WRITE(2, float, parts)
 #define EXCITE_BUFFERS(READ, WRITE, In, Out) \
   READ(0, float, parts) READ(1, In, weights) READ(2, float, bias) WRITE(3, Out, y)
 

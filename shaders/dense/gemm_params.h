@@ -73,6 +73,8 @@ struct MatrixGrid {
 // so that a core holds six.
 #define LEAN_SLOTS 640
 #define MATRIX_BAND_COLUMNS(LEAN, columns, groups) \
-  (LEAN && (groups) > 4 && (columns) > 16 ? 16 : (columns) <= (LEAN ? 32 : 80) ? (columns) : (columns) / ((groups) > 4 && (columns) % 32 == 0 ? 4 : 2))
+  (LEAN && (groups) > 4 && (columns) > 16 ? 16 \
+   : (columns) <= (LEAN ? 32 : 80) ? (columns) \
+   : (columns) / ((groups) > 4 && (columns) % 32 == 0 ? 4 : 2))
 #define MATRIX_BIAS_SLOTS(LEAN, bytes, BN) (LEAN || bytes != 2 ? 0 : BN / 4)
 #define MATRIX_BAND_PITCH(columns) (((columns) + 15) / 16 * 4 + 2)

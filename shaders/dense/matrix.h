@@ -97,5 +97,6 @@ struct MatrixParams {
   (WM * WN * 16 * MATRIX_BAND_PITCH(MATRIX_BAND_COLUMNS(LEAN, BN / WN, WM * WN)))
 #define MATRIX_SLOTS(LEAN, bytes, BM, BN, BK, WM, WN, STAGES, GATHER, EXTRA) \
   (MATRIX_BIAS_SLOTS(LEAN, bytes, BN) + \
-   MATRIX_LARGER((LEAN ? 1 : STAGES) * (MATRIX_STAGE_SLOTS(bytes, BM, BN, BK) + EXTRA) + (GATHER ? BM : 0), \
+   MATRIX_LARGER((LEAN ? 1 : STAGES) * (MATRIX_STAGE_SLOTS(bytes, BM, BN, BK) + EXTRA) + \
+                     (GATHER ? BM : 0), \
                  MATRIX_BANDS_SLOTS(LEAN, BN, WM, WN)))

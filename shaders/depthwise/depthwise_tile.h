@@ -17,7 +17,8 @@ struct DepthwiseTileParams {
 #define DEPTHWISE_FITS_TWICE(components, taps, outputs) ((components) * (taps) * (outputs) <= 288)
 
 // Whether a variant applies the activations of swish.h. Strips are for filters that have none.
-#define DEPTHWISE_SWISHES(SAVES_CODE, in_strips, components, outputs) (!(in_strips) && (!(SAVES_CODE) || (components) * (outputs) <= 16))
+#define DEPTHWISE_SWISHES(SAVES_CODE, in_strips, components, outputs) \
+  (!(in_strips) && (!(SAVES_CODE) || (components) * (outputs) <= 16))
 
 // Vector, kernel rows (0: any, in a rolled loop), kernel columns, whether any width is taken in
 // strips of that many, stride, tile rows, tile columns. Along an axis where the tile is 1, any

@@ -154,6 +154,6 @@ METAL_FUNC void multiply(Source<T> a, Source<T> b, Sink<T> y, CONSTANT(MatMulPar
 #define INSTANTIATE(name, platforms, suffix, T, BM, BN, BK, WM, WN, STAGES, GATHER)               \
   ON_##platforms(                                                                                 \
       SHARED_KERNEL(name##_##suffix, MATMUL_BUFFERS, T, T, MatMulParams, 32 * WM * WN,            \
-                    MATRIX_SLOTS(LEAN_TILES, sizeof(T), BM, BN, BK, WM, WN, STAGES, false, 0),       \
+                    MATRIX_SLOTS(LEAN_TILES, sizeof(T), BM, BN, BK, WM, WN, STAGES, false, 0),    \
                     multiply<BM, BN, BK, WM, WN, STAGES, GATHER>))
 MATRIX_PRODUCT_VARIANTS(INSTANTIATE)

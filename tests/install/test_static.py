@@ -118,7 +118,8 @@ def test_later_gpus_can_compile_the_ptx(sandbox, build, family, code):
     command = sandbox.run("ninja", "-t", "commands", "-s", target, cwd=build).strip()
     kept = sandbox.folder / f"kept-{family}"
     kept.mkdir()
-    log = sandbox.run("sh", "-c", f"{command} --verbose --keep --keep-dir {kept} 2>&1")
+    flags = f"--verbose --keep --keep-dir {kept}"
+    log = sandbox.run("sh", "-c", f"({command}) 2>&1", NVCC_APPEND_FLAGS=flags)
     assert re.findall(r"kind=elf,sm=(\w+)", log) == [code]
     (ptx,) = re.findall(r'kind=ptx,sm=\w+,file=([^"\s]+)', log)
     sandbox.run("nvcc", "-cubin", "-arch=sm_120", ptx, "-o", os.devnull)

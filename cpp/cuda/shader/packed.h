@@ -1,6 +1,6 @@
-// The short way from NVIDIA's tile to device memory, for float16 results with no slopes:
-// the counterpart of shaders/apple/packed.h. Each lane finishes its own sums, so
-// only halves pass through shared memory, a band of 16 rows at a time.
+// The short way from NVIDIA's tile to device memory, for float16 results with no slopes: the
+// counterpart of shaders/apple/packed.h. Each lane finishes its own sums, so only halves pass
+// through shared memory, a band of 16 rows at a time.
 #pragma once
 
 #include "tile.h"
