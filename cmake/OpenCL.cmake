@@ -38,8 +38,8 @@ set(spirv_files "")
 set(ptx_files "")
 foreach(shader IN LISTS MTLCONV_SHADERS)
   get_filename_component(family ${shader} NAME_WE)
-  # OpenCL has no portable matrix tile, nor float16 arithmetic.
-  if(family MATCHES "matrix|winograd|_fast$")
+  # OpenCL has no portable matrix tile, background copy or float16 arithmetic.
+  if(family MATCHES "matrix|winograd|_ring$|_fast$")
     continue()
   endif()
   set(stem ${PROJECT_BINARY_DIR}/opencl/${family})

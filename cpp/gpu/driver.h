@@ -28,6 +28,7 @@ struct Limits {
   // Whether kernels find a constant table after their parameters, rather than in its buffer.
   bool tables_in_params = false;
   bool has_half_arithmetic = true;
+  bool copies_slots = true;  // Whether its shaders have a shared.h.
   bool can_replay = false;
   bool inlines_silu = false;  // As its shaders' INLINES_SILU.
   int cores = 0;              // 0 if unknown.

@@ -39,6 +39,7 @@ struct Needs {
   bool matrix_units = false;
   Platforms platforms = Platforms::all;
   bool half_arithmetic = false;  // Then it is only for float16 data and Precision::fast.
+  bool copies_slots = false;     // With the functions of shared.h.
 };
 
 class Shader : public Kernel {
@@ -57,7 +58,8 @@ class Shader : public Kernel {
 
   bool is_built(const Limits& limits) const {
     return (needs.platforms == Platforms::all || needs.platforms == limits.platform) &&
-           (limits.has_half_arithmetic || !needs.half_arithmetic);
+           (limits.has_half_arithmetic || !needs.half_arithmetic) &&
+           (limits.copies_slots || !needs.copies_slots);
   }
   bool suits(const Limits& limits) const {
     return (limits.has_matrix_units || !needs.matrix_units) &&

@@ -45,7 +45,7 @@ decltype(&clCreateProgramWithIL) spirv_function(cl_device_id id) {
 
 gpu::Limits limits_of(cl_device_id id) {
   gpu::Limits limits;
-  limits.has_half_arithmetic = false;
+  limits.has_half_arithmetic = limits.copies_slots = false;
   limits.is_cpu = property<cl_device_type>(id, CL_DEVICE_TYPE) & CL_DEVICE_TYPE_CPU;
   const int units = int(property<cl_uint>(id, CL_DEVICE_MAX_COMPUTE_UNITS));
   // Other makers' compute units are not the cores that the planner's constants describe.

@@ -21,4 +21,8 @@ struct WinogradParams {
   Divisor tiles;
   Divisor channels;  // Of a group, with their padding.
   uint point_pitch;
+  // How winograd_fused.metal, which takes all the tiles, shares them and the outputs out.
+  Divisor tile_blocks;
+  Divisor column_blocks;
+  uint block_weights;
 };

@@ -22,27 +22,32 @@ METAL_FUNC int first_output(int tile, CONSTANT(Divisor) grids) {
 }
 
 template <int SIZE>
-METAL_FUNC Share share_at(uint number, CONSTANT(WinogradParams) p) {
-  const Division channel = divide(number, p.channels);
-  const Division tile = divide(channel.quotient, p.tiles);
-  Share share = {tile_at(p.first_tile + tile.remainder, p.conv), tile.quotient, channel.remainder};
+METAL_FUNC Share share_of(uint tile, uint group, uint channel, CONSTANT(WinogradParams) p) {
+  Share share = {tile_at(p.first_tile + tile, p.conv), group, channel};
   share.corner.row = first_output<SIZE>(share.corner.row, p.row_grids);
   share.corner.column = first_output<SIZE>(share.corner.column, p.column_grids);
   return share;
+}
+
+template <int SIZE>
+METAL_FUNC Share share_at(uint number, CONSTANT(WinogradParams) p) {
+  const Division channel = divide(number, p.channels);
+  const Division tile = divide(channel.quotient, p.tiles);
+  return share_of<SIZE>(tile.remainder, tile.quotient, channel.remainder, p);
 }
 
 // The inputs of a tile, in the first channel of its group.
 template <int COUNT>
 struct Patch {
   int rows[COUNT];
-  int columns[COUNT];
+  uint columns[COUNT];
   uint image;
 };
 
 template <int COUNT>
 METAL_FUNC void start(thread Patch<COUNT>& patch, Share own, CONSTANT(Conv) conv) {
   list_inputs(patch.rows, own.corner.row - conv.rows.pad, conv.rows, conv);
-  list_inputs(patch.columns, own.corner.column - conv.columns.pad, conv.columns, conv);
+  list_columns(patch.columns, own.corner.column - conv.columns.pad, conv);
   patch.image = input_offset(conv, own.corner.image, 0, 0) + own.group * conv.group_inputs;
 }
 
@@ -51,12 +56,12 @@ template <int COUNT, typename T>
 METAL_FUNC void read_row(thread float (&values)[COUNT], Source<T> x,
                          thread const Patch<COUNT>& patch, int row, uint channel,
                          CONSTANT(Conv) conv) {
-  uint offsets[COUNT];
-  bool wanted[COUNT];
-  UNROLL for (int j = 0; j < COUNT; ++j) {
-    offsets[j] = uint(patch.columns[j]) * conv.x_pitch;
-    wanted[j] = channel < conv.group_inputs && is_input(conv, row, patch.columns[j]);
-  }
-  read_together(values, advance(x, patch.image + input_offset(conv, 0, row, 0) + channel), offsets,
-                wanted);
+  read_row<PREDICATES_LOADS>(values, advance(x, patch.image + channel), row, patch.columns,
+                             channel < conv.group_inputs, conv);
+}
+
+template <int COUNT, typename T>
+METAL_FUNC void read_patch(thread float (&rows)[COUNT][COUNT], Source<T> x,
+                           thread const Patch<COUNT>& patch, uint channel, CONSTANT(Conv) conv) {
+  UNROLL for (int i = 0; i < COUNT; ++i) read_row(rows[i], x, patch, patch.rows[i], channel, conv);
 }

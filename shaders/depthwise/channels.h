@@ -131,26 +131,3 @@ template <typename T, typename V, int ROWS, int COLUMNS>
 METAL_FUNC void read_taps(thread V (&values)[ROWS][COLUMNS], Source<T> taps) {
   UNROLL for (int ky = 0; ky < ROWS; ++ky) read_tap_row(values[ky], taps, ky);
 }
-
-// COUNT input columns, as offsets within a row, or ABSENT.
-template <int COUNT>
-METAL_FUNC void list_columns(thread uint (&offsets)[COUNT], int first, CONSTANT(Conv) conv) {
-  int columns[COUNT];
-  list_inputs(columns, first, conv.columns, conv);
-  UNROLL for (int i = 0; i < COUNT; ++i) {
-    offsets[i] = inside(columns[i], conv.columns.inputs) ? uint(columns[i]) * conv.x_pitch : ABSENT;
-  }
-}
-
-// Zeros in the padding, and unless `wanted`. With OWN_ADDRESSES, advance() makes each load's.
-template <bool OWN_ADDRESSES = false, typename T, typename V, int COUNT>
-METAL_FUNC void read_row(thread V (&values)[COUNT], Source<T> image, int row,
-                         thread const uint (&columns)[COUNT], bool wanted, CONSTANT(Conv) conv) {
-  const Source<T> line = advance(image, input_offset(conv, 0, row, 0));
-  const uint limit = wanted && inside(row, conv.rows.inputs) ? ABSENT : 0;
-  bool present[COUNT];
-  UNROLL for (int i = 0; i < COUNT; ++i) present[i] = columns[i] < limit;
-  if (!OWN_ADDRESSES) return read_together(values, line, columns, present);
-  UNROLL for (int i = 0; i < COUNT; ++i) values[i] =
-      read_vector<V>(advance(line, columns[i]), 0, present[i]);
-}

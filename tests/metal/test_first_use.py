@@ -11,17 +11,20 @@ from mtlconv._cases import Case
 
 SLOTS, GATHER, PATCH = "matrix_32x32x32", "matrix_gather_32x32x32", "matrix_patch_64x32_lean"
 STEM, STEMS = "matrix_stem_64x16_lean", "dense/stem_loaders.h"
-WINOGRAD, OUTPUTS = "winograd4_32x32", "dense/winograd_outputs.metal"
+WINOGRAD, FUSED, SUMS = "winograd4_32x32", "winograd4_fused_8x16_lean", "dense/winograd_sums.h"
+RING = "depthwise_ring_single_5x5_2x16"
 TILE, COLUMN = "depthwise_single_3x3_2x2", "depthwise_column_single_5x5_1x4"
 THIN, GROUPED, TABLE = "thin_split_2x4", "grouped4_3x3_4", "direct_constant_2x1"
 DENSE = Case("conv2d", (1, 6, 8, 8), (8, 3, 3, 8), padding="same", activation="relu")
+WIDE = replace(DENSE, x=(1, 6, 8, 16), w=(16, 3, 3, 16))
 # Each kernel's family, and a layer that takes none of the paths below.
 PLAIN = {
     SLOTS: ("dense/matrix.metal", DENSE),
     GATHER: ("dense/matrix.metal", DENSE),
     PATCH: ("dense/matrix_patch.metal", replace(DENSE, dtype="float16")),
     STEM: ("dense/matrix_stem.metal", replace(DENSE, dtype="float16")),
-    WINOGRAD: (OUTPUTS, replace(DENSE, x=(1, 6, 8, 16), w=(16, 3, 3, 16))),
+    WINOGRAD: ("dense/winograd_outputs.metal", WIDE),
+    FUSED: ("dense/winograd_fused.metal", WIDE),
     THIN: ("dense/dense_thin.metal", DENSE),
     GROUPED: ("dense/dense_grouped.metal", replace(DENSE, w=(8, 3, 3, 4))),
     TABLE: ("dense/dense_direct.metal", replace(DENSE, w=(4, 3, 3, 8))),
@@ -32,6 +35,10 @@ PLAIN = {
     COLUMN: (
         "depthwise/depthwise_column.metal",
         replace(DENSE, op="depthwise", x=(1, 3, 8, 8), w=(8, 5, 5, 1)),
+    ),
+    RING: (
+        "depthwise/depthwise_ring.metal",
+        replace(DENSE, op="depthwise", x=(1, 2, 8, 8), w=(8, 5, 5, 1)),
     ),
 }
 GEMM, LOADERS, PATCHES = "dense/gemm.h", "dense/input_loaders.h", "dense/patch_loaders.h"
@@ -101,11 +108,15 @@ MISTAKES = {
                             "j * 8 >= columns", "true"),
     "a short tile": (TILE, {"x": (1, 60, 81, 8)}, "depthwise/channels.h",
                      "if (i < count)", "if (count > 1)"),
-    "sub-grids": (WINOGRAD, {"dilation": (2, 3)}, OUTPUTS, "i * conv.rows.dilation", "i"),
+    "sub-grids": (WINOGRAD, {"dilation": (2, 3)}, SUMS, "i * conv.rows.dilation", "i"),
     "direct sums in a second group": (WINOGRAD, {"x": (1, 6, 8, 32), "w": (32, 3, 3, 16)},
-                                      OUTPUTS, "taps, channel)", "taps, own.channel)"),
+                                      SUMS, "taps, channel)", "taps, own.channel)"),
     "a strip in a second image": (COLUMN, {"x": (3, 3, 8, 8)}, "depthwise/depthwise_column.metal",
                                   "conv, start.quotient,", "conv, 0,"),
+    "a ring that wraps round": (RING, {"x": (1, 400, 8, 8)}, "depthwise/depthwise_ring.metal",
+                                "HEIGHT - 1 ? 0 :", "HEIGHT - 1 ? 1 :"),
+    "a second turn of inputs": (FUSED, {"x": (1, 6, 8, 200), "w": (16, 3, 3, 200)},
+                                "dense/winograd_fused.metal", "first + input.", "input."),
 }
 # fmt: on
 

@@ -13,7 +13,7 @@ from support import ROOT, require
 FAMILIES = sorted(
     path.stem
     for path in ROOT.glob("shaders/*/*.metal")
-    if not re.search("matrix|winograd|_fast$", path.stem)
+    if not re.search("matrix|winograd|_ring$|_fast$", path.stem)
 )
 # What every OpenCL device with 64-bit addresses has. Half arithmetic and generic pointers are not.
 CAPABILITIES = {"Addresses", "Float16Buffer", "Int8", "Int16", "Int64", "Kernel", "Linkage"}

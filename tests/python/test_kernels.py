@@ -121,3 +121,28 @@ def test_patches_are_right_at_their_edges(gpu, case):
         expectation = tested.expectation()
         for kernel in kernels[:: 1 if EFFORT >= 1 else 4]:
             assert expectation.fault(tested.run(gpu, kernel)) is None, kernel
+
+
+RING_CASES = {
+    "strips too tall for one threadgroup": {"x": (1, 8300, 2, 8)},
+    "several strips across and blocks of channels": {"x": (2, 19, 67, 56), "residual": True},
+    "more padding than window": {"x": (2, 3, 4, 8), "padding": ((9, 0), (1, 11))},
+    "no padding": {"x": (1, 30, 9, 40), "padding": ((0, 0), (0, 0)), "activation": "hardswish"},
+    "a picture of several strips": {"x": (2, 37, 264, 3), "activation": "prelu"},
+}
+
+
+@each_gpu
+@pytest.mark.parametrize("changes", RING_CASES.values(), ids=RING_CASES)
+def test_rings_are_right_at_their_edges(gpu, changes):
+    rings = [kernel for kernel in _core.device_kernels(gpu) if kernel.startswith("depthwise_ring")]
+    rings = [kernel for kernel in rings if ("rgb" in kernel) == (changes["x"][3] == 3)]
+    if not rings:
+        pytest.skip("has no such kernel")
+    for kernel in rings:
+        own = cases_for(gpu, kernel)[0][0]
+        w = (changes["x"][3], *own.w[1:])
+        plain = Case("depthwise", own.x, w, own.stride, padding="same", dtype=own.dtype)
+        trial = Trial(replace(plain, precision=own.precision, **changes))
+        trial.x[0, -1, -1, -1], trial.x[-1, 0, 0, 0] = np.inf, np.nan
+        assert_right(trial, trial.run(gpu, kernel))

@@ -1,5 +1,6 @@
 """Winograd's method on a GPU: its error, its tiles and chunks, and what it must sum directly."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -23,10 +24,10 @@ def offered(trial, gpu, **options):
     return [kernel for kernel in kernels if kernel.startswith("winograd")]
 
 
-def one_of_each_size(trial, gpu):
+def one_of_each_form(trial, gpu):
     if not any(kernel.startswith("matrix") for kernel in _core.device_kernels(gpu)):
         pytest.skip("needs matrix units")
-    kernels = {kernel.partition("_")[0]: kernel for kernel in offered(trial, gpu)}
+    kernels = {re.sub(r"_\d+x\d+(_lean)?$", "", kernel): kernel for kernel in offered(trial, gpu)}
     assert kernels
     return kernels.values()
 
@@ -42,7 +43,7 @@ def test_the_error_is_as_stated(gpu, taps, inputs, data):
     if data == "wide range":
         trial.x *= 10 ** np.random.default_rng(1).uniform(-4, 4, trial.x.shape)
     expected = trial.case.convolve(trial.x, trial.w)
-    for kernel in one_of_each_size(trial, gpu):
+    for kernel in one_of_each_form(trial, gpu):
         error = np.abs(trial.run(gpu, kernel) - expected).max() / np.abs(expected).max()
         assert error < ERRORS[taps, inputs], kernel
 
@@ -70,9 +71,20 @@ SHAPES = {
 def test_tiles_are_right_at_their_edges(gpu, changes):
     finite, spoiled = Trial(replace(PLAIN, **changes)), Trial(replace(PLAIN, **changes))
     spoiled.x[0, 0, 0, 0], spoiled.x[-1, -1, -1, -1] = np.inf, np.nan
-    for kernel in one_of_each_size(finite, gpu):
+    for kernel in one_of_each_form(finite, gpu):
         for trial in finite, spoiled:
             assert_right(trial, trial.run(gpu, kernel))
+
+
+def test_fused_blocks_are_right_where_they_are_short(gpu):
+    trial = Trial(replace(PLAIN, x=(3, 9, 11, 140), w=(138, 3, 3, 70), residual=True))
+    one_of_each_form(trial, gpu)
+    trial.x[-1, -1, -1, -1] = np.nan
+    expectation = trial.expectation()
+    kernels = [kernel for kernel in offered(trial, gpu) if "fused" in kernel]
+    assert kernels
+    for kernel in kernels:
+        assert expectation.fault(trial.run(gpu, kernel)) is None, kernel
 
 
 def test_an_image_takes_several_chunks(gpu):
@@ -81,13 +93,13 @@ def test_an_image_takes_several_chunks(gpu):
     trial = Trial(replace(PLAIN, x=(1, side, side + 24, 16), residual=True))
     trial.x[0, -9, -9, 0] = np.nan
     expectation = trial.expectation()
-    for kernel in one_of_each_size(trial, gpu):
+    for kernel in one_of_each_form(trial, gpu):
         assert expectation.fault(trial.run(gpu, kernel)) is None, kernel
 
 
 def test_a_model_of_deep_layers_takes_it_with_bounded_scratch(gpu):
     trial = Trial(replace(PLAIN, x=(1, 4, 4, 256), w=(256, 3, 3, 256)))
-    one_of_each_size(trial, gpu)
+    one_of_each_form(trial, gpu)
     plan = mtlconv.trace(trial.layer(), device=gpu).plan((1, 1000, 1000, 256))
     assert plan.launches > 100 and 1e6 < plan.arena_bytes < 65e6
 
@@ -97,7 +109,7 @@ def test_a_model_of_deep_layers_takes_it_with_bounded_scratch(gpu):
 def test_an_extreme_value_stays_in_its_windows(gpu, case, value):
     trial = Trial(case)
     trial.w /= 8  # So that no plain sum overflows, while the transforms may.
-    for kernel in one_of_each_size(trial, gpu):
+    for kernel in one_of_each_form(trial, gpu):
         neighbour = Trial(case).x[1]
         trial.x[:] = neighbour
         alone = trial.run(gpu, kernel)[1]
@@ -109,7 +121,7 @@ def test_an_extreme_value_stays_in_its_windows(gpu, case, value):
 
 
 def test_what_rules_it_out(gpu):
-    one_of_each_size(Trial(PLAIN), gpu)
+    one_of_each_form(Trial(PLAIN), gpu)
     assert not offered(Trial(PLAIN), gpu, precision="strict")
     assert not offered(Trial(replace(PLAIN, padding=((0, 3), (0, 0)))), gpu)
     assert not offered(Trial(replace(PLAIN, x=(1, 4, 4, 4100), w=(16, 3, 3, 4100))), gpu)
@@ -118,7 +130,7 @@ def test_what_rules_it_out(gpu):
 
 def test_a_single_call_does_not_pack_for_it_where_that_takes_longer(gpu):
     trial = Trial(replace(PLAIN, x=(1, 14, 14, 256), w=(256, 3, 3, 256)))
-    one_of_each_size(trial, gpu)
+    one_of_each_form(trial, gpu)
     x, w = np.round(4 * trial.x), np.round(256 * trial.w)
     layer = mtlconv.Conv2d(w, padding="same", device=gpu)
     assert layer.plan(x.shape).kernel.startswith("winograd")

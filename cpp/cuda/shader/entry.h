@@ -6,11 +6,12 @@
 // These families reach await_inputs() by themselves, with work to do first; the rest wait at their
 // entry. Asking for only one resident group then lets the compiler spend registers on starting
 // loads together. Kernels that load into shared memory gain nothing by that.
-#if FAMILY_depthwise_tile || FAMILY_depthwise_column || FAMILY_depthwise_picture ||         \
-    FAMILY_transposed_depthwise || FAMILY_finish || FAMILY_matrix || FAMILY_matrix_patch || \
-    FAMILY_matrix_stem || FAMILY_copy || FAMILY_transpose || FAMILY_matrix_product ||       \
-    FAMILY_winograd_inputs || FAMILY_winograd_outputs || FAMILY_dense_direct ||             \
-    FAMILY_dense_grouped || FAMILY_dense_thin || FAMILY_block_matrix || FAMILY_squeeze_excite
+#if FAMILY_depthwise_tile || FAMILY_depthwise_column || FAMILY_depthwise_picture ||              \
+    FAMILY_transposed_depthwise || FAMILY_finish || FAMILY_matrix || FAMILY_matrix_patch ||      \
+    FAMILY_matrix_stem || FAMILY_copy || FAMILY_transpose || FAMILY_matrix_product ||            \
+    FAMILY_winograd_inputs || FAMILY_winograd_outputs || FAMILY_dense_direct ||                  \
+    FAMILY_dense_grouped || FAMILY_dense_thin || FAMILY_block_matrix || FAMILY_squeeze_excite || \
+    FAMILY_winograd_fused || FAMILY_depthwise_ring
 constexpr bool kAwaitsInputs = true;
 #else
 constexpr bool kAwaitsInputs = false;
@@ -22,6 +23,9 @@ __host__ __device__ constexpr int fewer(int a, int b) { return a < b ? a : b; }
 #define SHARED_BOUNDS(threads, slots) \
   threads, fewer(65536 / 128 / (threads), 228 * 64 / ((slots) + 64))
 // Left to itself the compiler spills there, to reach 32 registers.
+// Its threads keep their weights in registers, some steps ahead.
+#elif FAMILY_winograd_fused
+#define SHARED_BOUNDS(threads, slots) threads, 1
 #elif FAMILY_dense_direct
 #define SHARED_BOUNDS(threads, slots) threads, 2
 // Left to itself the compiler saves registers there by waiting for one load before the next.

@@ -4,12 +4,10 @@
 
 #include "tile.h"
 
-METAL_FUNC void end_stage() { asm volatile("cp.async.commit_group;"); }
-
 // Until at most PENDING stages are still being loaded.
 template <int PENDING, typename Consumer>
 METAL_FUNC void await_stages(Consumer&) {
-  asm volatile("cp.async.wait_group %0;" ::"n"(PENDING) : "memory");
+  await_batches<PENDING>();
   if constexpr (Consumer::BY_WARPGROUP) asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
 }
 
@@ -49,7 +47,7 @@ METAL_FUNC void accumulate(Sums& tile, A& a, B& b, const Params& p, Shared stage
   await_inputs();
   ROLLED for (uint step = 0; step < AHEAD; ++step) {
     if (step < steps) load(a, advance(stages, step * STAGE_SLOTS), (first_step + step) * BK, p);
-    end_stage();
+    end_copies();
   }
 
   uint stage = 0, spare = AHEAD * STAGE_SLOTS;
@@ -68,7 +66,7 @@ METAL_FUNC void accumulate(Sums& tile, A& a, B& b, const Params& p, Shared stage
       load(b, advance(stages, spare), k, p);
       if (A::GATHERS) load(a, advance(stages, spare), k, p);
     }
-    end_stage();
+    end_copies();
     if (!Sums::BY_WARPGROUP && busy) multiply();
     await_products<RUNNING>(tile);
     stage = next_stage<STAGES, STAGE_SLOTS>(stage);
@@ -95,7 +93,7 @@ METAL_FUNC void accumulate_patch(Sums& tile, A& a, B& b, const Params& p, Shared
     threadgroup_barrier(mem_flags::mem_threadgroup);
   }
   load(a, p);
-  end_stage();
+  end_copies();
   await_stages<0>(tile);
   realign(a, p);
 
@@ -109,7 +107,7 @@ METAL_FUNC void accumulate_patch(Sums& tile, A& a, B& b, const Params& p, Shared
     };
     if (Sums::BY_WARPGROUP) multiply();
     if (unit + AHEAD * UNITS < units) load(b, advance(stages, spare), p);
-    end_stage();
+    end_copies();
     if (!Sums::BY_WARPGROUP) multiply();
     await_products<RUNNING>(tile);
     stage = next_stage<STAGES, STAGE_SLOTS>(stage);

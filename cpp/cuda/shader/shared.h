@@ -5,6 +5,15 @@
 
 METAL_FUNC Shared advance(Shared shared, uint slots) { return {shared.slots + slots}; }
 
+template <typename V>
+METAL_FUNC V* elements(Shared shared) {
+  return reinterpret_cast<V*>(shared.slots);
+}
+
+METAL_FUNC void write(Shared shared, uint element, float value) {
+  elements<float>(shared)[element] = value;
+}
+
 METAL_FUNC float read_float(Shared shared, uint element) {
   return reinterpret_cast<const float*>(shared.slots)[element];
 }
@@ -107,6 +116,13 @@ METAL_FUNC void copy_slots(Shared shared, const uint (&slots)[COUNT], Source<T> 
 }
 
 METAL_FUNC void await_copies() { asm volatile("cp.async.wait_all;" ::: "memory"); }
+
+METAL_FUNC void end_copies() { asm volatile("cp.async.commit_group;"); }
+
+template <int PENDING>
+METAL_FUNC void await_batches() {
+  asm volatile("cp.async.wait_group %0;" ::"n"(PENDING) : "memory");
+}
 
 template <typename T>
 METAL_FUNC Sink<float> as_floats(Sink<T> sink) {

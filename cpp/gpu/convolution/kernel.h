@@ -140,6 +140,10 @@ constexpr int components_of(std::string_view vector) {
   return vector.back() == '4' ? 4 : vector.back() == '2' ? 2 : 1;
 }
 
+constexpr DType dtype_named(std::string_view type) {
+  return type == "half" ? DType::float16 : DType::float32;
+}
+
 // Each makes a Family from a row of its table. The second's starts with the shader's type V.
 #define VARIANT(name, platforms, ...) {{#name, Platforms::platforms}, __VA_ARGS__},
 #define VECTOR_VARIANT(name, platforms, V, ...) \
