@@ -39,7 +39,4 @@ struct DepthwiseColumnParams {
 #define DEPTHWISE_COLUMN_FAST_VARIANTS(X)                                    \
   X(depthwise_column_fast_pair_7x7_1x4, apple, Half2, 7, 1, 4, true, 0, 1)   \
   X(depthwise_column_fast_pair_5x5_1x4, apple, Half2, 5, 1, 4, true, 0, 1)   \
-  X(depthwise_column_fast_7x7_1x4, nvidia, Half4, 7, 1, 4, false, 0, 1)      \
-  X(depthwise_column_fast_pair_5x5_1x5, nvidia, Half2, 5, 1, 5, false, 0, 1) \
-  X(depthwise_column_fast_5x5_s2_1x2, nvidia, Half4, 5, 2, 2, false, 0, 1)   \
   X(depthwise_column_fast_rgb_5x5, nvidia, Half4, 5, 1, 2, false, 3, 1)

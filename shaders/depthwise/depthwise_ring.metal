@@ -2,8 +2,8 @@
 // ring in threadgroup memory. Their padding is there too, so the sums need no conditions and no
 // addresses. In each turn the threadgroup makes DOWN x ACROSS tiles of ROWS x COLUMNS outputs, with
 // LANES threads on each tile's channels, while it copies the rows for AHEAD turns later.
+#include "depthwise/channels.h"
 #include "depthwise/depthwise_ring.h"
-#include "depthwise/strip.h"
 #include "shared.h"
 
 // A thread copies the same COUNT slots of every row.
@@ -34,33 +34,24 @@ METAL_FUNC void load_rows(thread Ring<HEIGHT, ROW_SLOTS, THREADS>& ring, Shared 
   }
 }
 
-// Neighbours in a picture's row, which one load reads.
-template <typename Held, int COUNT>
-struct alignas(COUNT * sizeof(Held)) Neighbours {
-  Held values[COUNT];
-};
-
-// Adds the products of a tile's windows. `first` is where they start in the ring's row `place`.
-template <int TAPS, int STRIDE, int HEIGHT, int WIDTH, int LANES, typename Held, typename Shape,
-          typename V, int ROWS, int COLUMNS, int TAP_VECTORS>
-METAL_FUNC void add_windows(Shape, thread V (&sums)[ROWS][COLUMNS],
-                            thread const V (&taps)[TAPS * TAPS][TAP_VECTORS], Shared ring,
-                            int place, int first) {
-  constexpr int COUNT = LANES > 1 ? 1 : 16 / int(sizeof(Held)), PITCH = WIDTH * LANES / COUNT;
+// Adds the products of a tile's windows. They start at word `first` of the ring's row `place`.
+template <int STRIDE, int HEIGHT, int WIDTH, int LANES, typename Held, typename V, int ROWS,
+          int COLUMNS, int TAPS>
+METAL_FUNC void add_windows(thread V (&sums)[ROWS][COLUMNS], thread const V (&taps)[TAPS][TAPS],
+                            Shared ring, int place, int first) {
+  constexpr int SPAN = RING_SPAN(TAPS, STRIDE, COLUMNS), PITCH = WIDTH * LANES;
   UNROLL for (int step = 0; step < RING_SPAN(TAPS, STRIDE, ROWS); ++step) {
-    const int start = first / COUNT + place * PITCH - (place + step < HEIGHT ? 0 : HEIGHT * PITCH);
-    V inputs[Shape::SPAN];
-    UNROLL for (int i = 0; i < Shape::SPAN / COUNT; ++i) {
-      const Neighbours<Held, COUNT> held =
-          elements<Neighbours<Held, COUNT>>(ring)[start + step * PITCH + i * LANES];
-      UNROLL for (int j = 0; j < COUNT; ++j) assign(inputs[i * COUNT + j], held.values[j]);
+    const int start = first + place * PITCH - (place + step < HEIGHT ? 0 : HEIGHT * PITCH);
+    V inputs[SPAN];
+    UNROLL for (int i = 0; i < SPAN; ++i) {
+      assign(inputs[i], elements<Held>(ring)[start + step * PITCH + i * LANES]);
     }
     UNROLL for (int r = 0; r < ROWS; ++r) {
       const int ky = step - r * STRIDE;
       if (!inside(ky, TAPS)) continue;
       UNROLL for (int kx = 0; kx < TAPS; ++kx) {
         UNROLL for (int c = 0; c < COLUMNS; ++c) {
-          sums[r][c] = add_tap(Shape(), sums[r][c], inputs, taps[ky * TAPS + kx], c, kx);
+          sums[r][c] = fma(inputs[c * STRIDE + kx], taps[ky][kx], sums[r][c]);
         }
       }
     }
@@ -68,21 +59,19 @@ METAL_FUNC void add_windows(Shape, thread V (&sums)[ROWS][COLUMNS],
 }
 
 template <typename V, int TAPS, int STRIDE, int ROWS, int COLUMNS, int DOWN, int ACROSS, int AHEAD,
-          int LANES, int CHANNELS, typename T>
+          int LANES, typename T>
 METAL_FUNC void depthwise(Source<T> x, Source<T> weights, Source<float> bias, Source<T> residual,
                           Sink<T> y, CONSTANT(DepthwiseRingParams) p, Position at, Shared shared) {
-  typedef Strip<V, TAPS, STRIDE, COLUMNS, CHANNELS, 1> Shape;
   typedef typename Forms<V, T>::Wide Wide;
   typedef typename Forms<V, T>::Held Held;
   constexpr uint COMPONENTS = sizeof(Wide) / sizeof(float), THREADS = DOWN * ACROSS * LANES;
-  constexpr int WIDTH = RING_WIDTH(TAPS, STRIDE, COLUMNS * ACROSS, CHANNELS);
+  constexpr int WIDTH = RING_SPAN(TAPS, STRIDE, COLUMNS * ACROSS);
   constexpr int TURN_ROWS = ROWS * DOWN, HEIGHT = RING_SPAN(TAPS, STRIDE, TURN_ROWS * (AHEAD + 1));
   constexpr uint PIXEL = LANES * COMPONENTS, SLOT = 16 / sizeof(T);  // In elements.
   typedef Ring<HEIGHT, WIDTH * PIXEL / SLOT, THREADS> Rows;
-  static_assert(TAPS * TAPS <= LONGEST_HALF_RUN, "a sum is one run");
+  static_assert(sizeof(Held) == 4 && TAPS * TAPS <= LONGEST_HALF_RUN, "a word, and one run");
   CONSTANT(Conv) conv = p.conv;
   const Epilogue<T> epilogue = epilogue_of(bias, residual, y, p.epilogue);
-  const uint y_pitch = CHANNELS > 0 ? 4u : conv.y_pitch;
 
   const Division block = divide(at.group, p.blocks);
   const Pixel strip = tile_at(block.quotient, conv);
@@ -95,19 +84,9 @@ METAL_FUNC void depthwise(Source<T> x, Source<T> weights, Source<float> bias, So
   const bool has_channel = first_channel + lane * COMPONENTS == channel;
   const int width = has_channel ? conv.columns.outputs - first_column - left : 0;
 
-  uint channels[COLUMNS];
-  Wide wide_shifts[COLUMNS];
-  Held held_taps[TAPS * TAPS][Shape::TAP_VECTORS];
-  UNROLL for (int c = 0; c < COLUMNS; ++c) {
-    channels[c] = CHANNELS > 0 ? uint(first_column + left + c) % uint(Shape::OUTPUTS) * 4 : channel;
-    wide_shifts[c] = read_vector<Wide>(bias, channels[c]);
-  }
-  UNROLL for (int i = 0; i < Shape::TAP_VECTORS; ++i) {
-    const Source<T> first = channel_taps(weights, channels[i], conv);
-    UNROLL for (int tap = 0; tap < TAPS * TAPS; ++tap) {
-      held_taps[tap][i] = read_vector<Held>(first, uint(tap) * TAP_PITCH);
-    }
-  }
+  const Wide wide_shift = read_vector<Wide>(bias, channel);
+  Held held_taps[TAPS][TAPS];
+  read_taps(held_taps, channel_taps(weights, channel, conv));
 
   Rows ring;
   ring.row = first_row * STRIDE - conv.rows.pad;
@@ -128,10 +107,10 @@ METAL_FUNC void depthwise(Source<T> x, Source<T> weights, Source<float> bias, So
   }
 
   // Only now must the weights have arrived.
-  V shifts[COLUMNS], taps[TAPS * TAPS][Shape::TAP_VECTORS];
-  UNROLL for (int c = 0; c < COLUMNS; ++c) assign(shifts[c], wide_shifts[c]);
-  UNROLL for (int tap = 0; tap < TAPS * TAPS; ++tap) {
-    UNROLL for (int i = 0; i < Shape::TAP_VECTORS; ++i) assign(taps[tap][i], held_taps[tap][i]);
+  const V shift = converted<V>(wide_shift);
+  V taps[TAPS][TAPS];
+  UNROLL for (int ky = 0; ky < TAPS; ++ky) {
+    UNROLL for (int kx = 0; kx < TAPS; ++kx) assign(taps[ky][kx], held_taps[ky][kx]);
   }
   const uint row_outputs = output_offset(conv, 0, 1, 0);
   uint out = output_offset(conv, strip.image, first_row + top, first_column + left) + channel;
@@ -145,18 +124,15 @@ METAL_FUNC void depthwise(Source<T> x, Source<T> weights, Source<float> bias, So
     if (width > 0 && (DOWN == 1 || done + top < rows)) {
       V sums[ROWS][COLUMNS];
       UNROLL for (int r = 0; r < ROWS; ++r) {
-        UNROLL for (int c = 0; c < COLUMNS; ++c) sums[r][c] = first_sum(shifts[c]);
+        UNROLL for (int c = 0; c < COLUMNS; ++c) sums[r][c] = first_sum(shift);
       }
-      add_windows<TAPS, STRIDE, HEIGHT, WIDTH, LANES, Held>(Shape(), sums, taps, shared, place,
-                                                            left * STRIDE * LANES + int(lane));
+      add_windows<STRIDE, HEIGHT, WIDTH, LANES, Held>(sums, taps, shared, place,
+                                                      left * STRIDE * LANES + int(lane));
       UNROLL for (int r = 0; r < ROWS; ++r) {
         if (r > 0 && done + top + r >= rows) continue;
-        const uint first = out + uint(r) * row_outputs;
-        UNROLL for (int c = 0; c < COLUMNS; ++c) sums[r][c] = last_sum(sums[r][c], shifts[c]);
-        if (epilogue.p.has_extras != 0) {
-          add_extras<CHANNELS == 0>(epilogue, first, y_pitch, width, channels, sums[r]);
-        }
-        write_results<(CHANNELS > 0)>(epilogue, first, y_pitch, width, sums[r]);
+        UNROLL for (int c = 0; c < COLUMNS; ++c) sums[r][c] = last_sum(sums[r][c], shift);
+        store_row<true>(epilogue, out + uint(r) * row_outputs, conv.y_pitch, width, channel,
+                        sums[r]);
       }
     }
     out += TURN_ROWS * row_outputs;
@@ -164,11 +140,10 @@ METAL_FUNC void depthwise(Source<T> x, Source<T> weights, Source<float> bias, So
   }
 }
 
-#define RING(name, V, T, TAPS, STRIDE, ROWS, COLUMNS, DOWN, ACROSS, AHEAD, LANES, CHANNELS)      \
-  SHARED_KERNEL(name, CONV_BUFFERS, T, T, DepthwiseRingParams, DOWN * ACROSS * LANES,            \
-                RING_SLOTS(sizeof(Forms<V, T>::Held), TAPS, STRIDE, ROWS, COLUMNS, DOWN, ACROSS, \
-                           AHEAD, LANES, CHANNELS),                                              \
-                depthwise<V, TAPS, STRIDE, ROWS, COLUMNS, DOWN, ACROSS, AHEAD, LANES, CHANNELS>)
+#define RING(name, V, T, TAPS, STRIDE, ROWS, COLUMNS, DOWN, ACROSS, AHEAD, LANES) \
+  SHARED_KERNEL(name, CONV_BUFFERS, T, T, DepthwiseRingParams, (DOWN) * (ACROSS) * (LANES), \
+                RING_SLOTS(TAPS, STRIDE, ROWS, COLUMNS, DOWN, ACROSS, AHEAD, LANES), \
+                depthwise<V, TAPS, STRIDE, ROWS, COLUMNS, DOWN, ACROSS, AHEAD, LANES>)
 #define RING_float(name, ...) RING(name##_f32, __VA_ARGS__)
 #define RING_half(name, ...) RING(name##_f16, __VA_ARGS__)
 #define INSTANTIATE(name, platforms, V, T, ...) ON_##platforms(RING_##T(name, V, T, __VA_ARGS__))

@@ -74,5 +74,4 @@ struct DepthwiseTileParams {
   X(depthwise_fast_kx7_1x4, apple, Half4, 0, 7, false, 1, 1, 4)       \
   X(depthwise_fast_5x5_s2_2x2, nvidia, Half4, 5, 5, false, 2, 2, 2)   \
   X(depthwise_fast_pair_5x5_4x7, nvidia, Half2, 5, 5, false, 1, 4, 7) \
-  X(depthwise_fast_pair_7x7_4x4, nvidia, Half2, 7, 7, false, 1, 4, 4) \
-  X(depthwise_fast_pair_7x7_7x7, nvidia, Half2, 7, 7, false, 1, 7, 7)
+  X(depthwise_fast_pair_7x7_4x4, nvidia, Half2, 7, 7, false, 1, 4, 4)

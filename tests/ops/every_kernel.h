@@ -33,7 +33,7 @@ std::vector<std::string> check_every_kernel(int count, Draw draw, const char* on
     for (const auto& kernel : backend.kernels) {
       if (kernel->kind != typeid(Op) || (only && kernel->name != only)) continue;
       int left = count;
-      for (unsigned seed = 0; seed < 5000 && left > 0; ++seed) {
+      for (unsigned seed = 0; seed < 15000 && left > 0; ++seed) {
         Random random(seed);
         const Op op = draw(random);
         op.validate();

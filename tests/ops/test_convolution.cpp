@@ -10,8 +10,13 @@ namespace {
 
 Convolution draw_sliced(Random& random) {
   Convolution conv = draw_convolution(random);
-  conv.input_slices[0] = draw_slice(random);
-  const Slice y = conv.output_slice = draw_slice(random);
+  const bool in_slots = random.one_in(3);  // As the kernels that copy 16 bytes at a time need.
+  const auto slice = [&] {
+    const Slice any = draw_slice(random);
+    return in_slots ? Slice{any.before / 8 * 8, any.after / 8 * 8} : any;
+  };
+  conv.input_slices[0] = slice();
+  const Slice y = conv.output_slice = slice();
   if (conv.has_residual) conv.input_slices[1] = {y.after, y.before};
   return conv.is_dense() || conv.work() > 2e5 ? draw_sliced(random) : conv;
 }

@@ -128,7 +128,6 @@ RING_CASES = {
     "several strips across and blocks of channels": {"x": (2, 19, 67, 56), "residual": True},
     "more padding than window": {"x": (2, 3, 4, 8), "padding": ((9, 0), (1, 11))},
     "no padding": {"x": (1, 30, 9, 40), "padding": ((0, 0), (0, 0)), "activation": "hardswish"},
-    "a picture of several strips": {"x": (2, 37, 264, 3), "activation": "prelu"},
 }
 
 
@@ -136,7 +135,6 @@ RING_CASES = {
 @pytest.mark.parametrize("changes", RING_CASES.values(), ids=RING_CASES)
 def test_rings_are_right_at_their_edges(gpu, changes):
     rings = [kernel for kernel in _core.device_kernels(gpu) if kernel.startswith("depthwise_ring")]
-    rings = [kernel for kernel in rings if ("rgb" in kernel) == (changes["x"][3] == 3)]
     if not rings:
         pytest.skip("has no such kernel")
     for kernel in rings:

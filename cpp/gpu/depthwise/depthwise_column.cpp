@@ -57,7 +57,15 @@ struct DepthwiseColumn : Variant {
     auto p = params_for<DepthwiseColumnParams>(conv, packing(conv));
     Axis& across = p.conv.columns;
     p.blocks = divisor(channels > 0 ? 1 : conv.filter.out_channels / components);
-    if (channels > 0) lay_out_runs(p.conv, p.epilogue, conv, side());
+    if (channels > 0) {
+      p.conv.x_pitch = p.conv.y_pitch = 4;
+      across.inputs = conv.in_width * channels / 4;
+      across.outputs = across.inputs * multiplier;
+      across.pad = side();
+      if (conv.filter.has_slopes) {
+        p.epilogue.first_slope = picture_channels(conv.filter.out_channels);
+      }
+    }
     across.tiles = divisor(ceil_div(across.outputs, columns));
     const int64_t threads_across = int64_t{p.blocks.value} * across.tiles.value;
     p.rows = uint(conv.batch * conv.out_height);

@@ -1,6 +1,6 @@
 #include <cmath>
 
-#include "gpu/depthwise/picture.h"
+#include "gpu/convolution/kernel.h"
 
 namespace mtlconv::gpu {
 
@@ -12,31 +12,26 @@ struct DepthwiseRing : Variant {
   int components;
   bool is_fast;
   DType dtype;
-  int size, stride, rows, columns, down, across, ahead, lanes, channels;
-  int bytes = int(size_of(dtype));
+  int size, stride, rows, columns, down, across, ahead, lanes;
 
-  Smoothing smoothing() const { return channels > 0 ? Smoothing::none : Smoothing::swishes; }
-  Packing packing(const Convolution&) const {
-    return channels > 0 ? Packing::picture : Packing::channel_blocks;
-  }
+  Smoothing smoothing() const { return Smoothing::swishes; }
+  Packing packing(const Convolution&) const { return Packing::channel_blocks; }
 
   Needs needs() const {
-    Needs asks = {down * across * lanes, RING_SLOTS(components * bytes, size, stride, rows, columns,
-                                                    down, across, ahead, lanes, channels)};
+    Needs asks = {down * across * lanes,
+                  RING_SLOTS(size, stride, rows, columns, down, across, ahead, lanes)};
     asks.half_arithmetic = is_fast;
     asks.copies_slots = true;
     return asks;
   }
 
-  // A slot must hold channels of one pixel, or values of one row of a picture.
+  // A slot must hold channels of one pixel, and start on 16 bytes.
   bool supports(const Convolution& conv) const {
     const Filter& filter = conv.filter;
-    if (conv.dtype != dtype || filter.transposed || !filter.depthwise() ||
-        !is_plain(filter.rows, size, stride) || !is_plain(filter.columns, size, stride) ||
-        filter.padding_mode != PaddingMode::zeros || !has_headroom(conv)) {
-      return false;
-    }
-    return channels > 0 ? is_picture(conv, channels, 1, columns) : fits_vectors(conv, 16 / bytes);
+    return conv.dtype == dtype && !filter.transposed && filter.depthwise() &&
+           is_plain(filter.rows, size, stride) && is_plain(filter.columns, size, stride) &&
+           filter.padding_mode == PaddingMode::zeros && has_headroom(conv) &&
+           fits_vectors(conv, 4 * components);
   }
 
   // An image is cut into that many strips, one above the other.
@@ -44,8 +39,7 @@ struct DepthwiseRing : Variant {
 
   Launch launch(const Convolution& conv, int, int splits) const {
     auto p = params_for<DepthwiseRingParams>(conv, packing(conv));
-    p.channels = channels > 0 ? components : conv.filter.out_channels;
-    if (channels > 0) lay_out_runs(p.conv, p.epilogue, conv, RING_SIDE(size, channels));
+    p.channels = conv.filter.out_channels;
     const int turn_rows = rows * down, width = columns * across, block = lanes * components;
     p.strip_rows = round_up(std::min(ceil_div(conv.out_height, splits), kTallest), turn_rows);
     p.blocks = divisor(ceil_div<int64_t>(p.channels, block));
@@ -67,27 +61,26 @@ struct DepthwiseRing : Variant {
   Work work(const Convolution& conv, int strip_rows, int64_t groups) const {
     const int threads = needs().threads;
     const double turns = ceil_div(strip_rows, rows * down), outputs = turns * rows * columns;
-    const double span = RING_WIDTH(size, stride, columns, channels), taps = size * size;
-    const double reads = turns * RING_SPAN(size, stride, rows) * span, vector = components * bytes;
-    const double copies = RING_SPAN(size, stride, strip_rows) * vector / 16 * lanes *
-                          RING_WIDTH(size, stride, columns * across, channels) / threads;
+    const double span = RING_SPAN(size, stride, columns), taps = size * size;
+    const double reads = turns * RING_SPAN(size, stride, rows) * span;
+    const double copies = RING_SPAN(size, stride, strip_rows) *
+                          RING_SPAN(size, stride, columns * across) * lanes / 4.0 / threads;
     const double widening = is_fast ? 0 : widening_of(conv, components);
     const double words = is_fast && !on_apple ? components / 2 : components;
-    const double multiply = on_apple ? 1 : is_fast ? 0.81 : 0.89;
+    const double multiply = on_apple ? 1 : is_fast ? 0.76 : widening > 0 ? 0.97 : 0.62;
 
     Work work;
-    work.instructions = 187 + taps * (1 + widening) + outputs * (taps * words * multiply + 3.8) +
-                        reads * (1 + widening) * (on_apple ? 1 : 0.66) +
-                        copies * (on_apple ? 12 : 4) + turns * 27;
+    work.instructions = 116 + taps * (1 + widening) + outputs * (taps * words * multiply + 10) +
+                        reads * (1 + widening) * (on_apple ? 1 : 0.47) + copies * 14 + turns * 32;
     work.code_instructions = work.instructions / turns;
     // SIMD groups run long, so the busiest of a core's four schedulers sets the time.
     const double on_core = double(ceil_div<int64_t>(groups, cores) * ceil_div(threads, 32));
     const double uneven = on_core > 4 ? std::ceil(on_core / 4) * 4 / on_core - 1 : 0;
-    work.instructions *= 1 + 0.5 / on_core + 0.4 * uneven;
-    work.near_bytes = (reads + outputs + taps) * vector + 16 * copies;
-    work.far_bytes = 41 * copies + 1.45 * outputs * vector;
-    work.round_trips = round_trips(0.84 + 0.21 * turns / ahead, copies);
-    work.registers = 28 + words * (taps * (channels > 0 ? 1.5 : 1) + rows * columns + 1.3 * span);
+    work.instructions *= 1 + 0.34 / on_core + 0.76 * uneven;
+    work.near_bytes = (reads + outputs + taps) * 4 + 16 * copies;
+    work.far_bytes = 19.5 * copies + 4 * outputs;
+    work.round_trips = round_trips(0.63 + 0.18 * turns / ahead, copies);
+    work.registers = 28 + words * (taps + rows * columns + 1.3 * span);
     return work;
   }
 };

@@ -14,13 +14,4 @@ inline bool is_picture(const Convolution& conv, int channels, int multiplier, in
          conv.in_width * filter.out_channels % (4 * vectors) == 0 && conv.is_dense();
 }
 
-// Makes a picture's columns vectors of 4 values, `side` of which a window reaches to each side.
-inline void lay_out_runs(Conv& p, EpilogueParams& epilogue, const Convolution& conv, int side) {
-  p.x_pitch = p.y_pitch = 4;
-  p.columns.inputs = conv.in_width * conv.filter.in_channels / 4;
-  p.columns.outputs = p.columns.inputs * conv.filter.group_outputs();
-  p.columns.pad = side;
-  if (conv.filter.has_slopes) epilogue.first_slope = picture_channels(conv.filter.out_channels);
-}
-
 }  // namespace mtlconv::gpu
