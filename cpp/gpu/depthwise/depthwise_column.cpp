@@ -119,7 +119,9 @@ struct DepthwiseColumn : Variant {
          outputs) *
         vector;
     work.round_trips = round_trips(1.5 + 0.28 * beats, beats);
-    work.registers = std::min(28 + words * (taps + open() * columns + stride * span) +
+    // A picture's weights repeat after 3 pairs.
+    const double held_taps = channels > 0 && is_fast ? 1.5 * taps : taps;
+    work.registers = std::min(28 + words * (held_taps + open() * columns + stride * span) +
                                   stride * span * std::max(vector / 4, 1.0),
                               255.0);
     // Long strips are fewer, so the last ones leave the memory idle.
