@@ -105,6 +105,16 @@ def assert_every_kernel(trial, device, expectation=None, at_most=None):
     assert not report, "\n".join([*report, str(trial.case)])
 
 
+def assert_transformed(device, kernel):
+    """Winograd's direct sums would hide a NaN of its own making. Of integers, they are integers."""
+    taps = 5 if "5x5" in kernel else 3
+    trial = Trial(Case("conv2d", (2, 12, 12, 40), (24, taps, taps, 40), padding="same", bias=False))
+    trial.x, trial.w = np.round(4 * trial.x), np.round(256 * trial.w)
+    y = trial.run(device, kernel)
+    assert_right(trial, y)
+    assert (y % 1 != 0).mean() > 0.7, f"the products of {kernel} are wrong, so it sums directly"
+
+
 def assert_same(actual, expected):
     np.testing.assert_array_equal(np.asarray(actual), expected, strict=True)
 

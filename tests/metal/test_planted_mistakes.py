@@ -58,6 +58,8 @@ def script_that_tests(kernel):
     """Runs the cases that the op tests give this kernel."""
     if kernel not in reached("metal"):
         return "from mtlconv._check import _conversion_fault; print(_conversion_fault('metal'))"
+    if kernel.startswith("winograd"):
+        return f"from support import assert_transformed; assert_transformed('metal', {kernel!r})"
     cases = cases_for("metal", kernel)[0]
     return f"""
         from mtlconv._cases import Case, Trial

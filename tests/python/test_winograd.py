@@ -9,7 +9,7 @@ import pytest
 import mtlconv
 from mtlconv import _core
 from mtlconv._cases import Case, Trial
-from support import EMULATED, assert_right, assert_same, each_gpu
+from support import EMULATED, assert_right, assert_same, assert_transformed, each_gpu
 
 pytestmark = each_gpu
 PLAIN = Case("conv2d", (2, 9, 10, 16), (16, 3, 3, 16), padding="same")
@@ -118,6 +118,12 @@ def test_an_extreme_value_stays_in_its_windows(gpu, case, value):
             y = trial.run(gpu, kernel)
             assert_right(trial, y)
             assert_same(y[1], alone)
+
+
+def test_ordinary_values_are_not_summed_directly(gpu):
+    one_of_each_form(Trial(PLAIN), gpu)
+    for kernel in offered(Trial(PLAIN), gpu) + offered(Trial(WIDE), gpu):
+        assert_transformed(gpu, kernel)
 
 
 def test_what_rules_it_out(gpu):
