@@ -138,6 +138,7 @@ METAL_FUNC void depthwise(Source<T> x, Source<T> weights, Source<float> bias, So
     out += TURN_ROWS * row_outputs;
     place += TURN_ROWS * STRIDE - (place + TURN_ROWS * STRIDE < HEIGHT ? 0 : HEIGHT);
   }
+  await_copies();  // A strip may be shorter than the turns that were copied ahead.
 }
 
 #define RING(name, V, T, TAPS, STRIDE, ROWS, COLUMNS, DOWN, ACROSS, AHEAD, LANES) \

@@ -134,6 +134,13 @@ def test_what_rules_it_out(gpu):
     assert not offered(Trial(replace(PLAIN, x=(1, 4, 4, 516), w=(16, 5, 5, 516))), gpu)
 
 
+def test_the_bound_on_packed_weights_counts_their_padding(gpu):
+    one_of_each_form(Trial(PLAIN), gpu)
+    # With 17 channels padded to 20 they take 144 MB, and in any fused block over 256 MB.
+    kernels = offered(Trial(replace(PLAIN, x=(1, 1, 1, 42500), w=(42500, 3, 3, 17))), gpu)
+    assert kernels and not any("fused" in kernel for kernel in kernels)
+
+
 def test_a_single_call_does_not_pack_for_it_where_that_takes_longer(gpu):
     trial = Trial(replace(PLAIN, x=(1, 14, 14, 256), w=(256, 3, 3, 256)))
     one_of_each_form(trial, gpu)

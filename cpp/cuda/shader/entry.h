@@ -22,10 +22,10 @@ constexpr bool kAwaitsInputs = false;
 __host__ __device__ constexpr int fewer(int a, int b) { return a < b ? a : b; }
 #define SHARED_BOUNDS(threads, slots) \
   threads, fewer(65536 / 128 / (threads), 228 * 64 / ((slots) + 64))
-// Left to itself the compiler spills there, to reach 32 registers.
 // Its threads keep their weights in registers, some steps ahead.
 #elif FAMILY_winograd_fused
 #define SHARED_BOUNDS(threads, slots) threads, 1
+// Left to itself the compiler spills there, to reach 32 registers.
 #elif FAMILY_dense_direct
 #define SHARED_BOUNDS(threads, slots) threads, 2
 // Left to itself the compiler saves registers there by waiting for one load before the next.

@@ -90,6 +90,11 @@ class Winograd final : public WinogradShader {
   }
   int order() const override { return form_.size; }
 
+  double packed_weights(const Filter& filter) const override {
+    return 1. * points_ * filter.groups * double(channel_pitch(filter.group_inputs())) *
+           double(channel_pitch(filter.group_outputs()));
+  }
+
   // The tiles of every chunk but the last: as many as suit the scratch, or fewer that fill the
   // cores more evenly.
   int64_t chunk_of(const Convolution& conv) const {

@@ -54,6 +54,11 @@ class WinogradFused final : public WinogradShader {
     return int64_t{points_} * block_.outputs * round_up(filter.group_inputs(), block_.depth);
   }
 
+  double packed_weights(const Filter& filter) const override {
+    return 1. * filter.groups * ceil_div(filter.group_outputs(), block_.outputs) *
+           double(block_weights(filter));
+  }
+
   int64_t groups_in(const Convolution& conv) const {
     return conv.filter.groups * ceil_div<int64_t>(tiles_in(conv), block_.tiles) *
            ceil_div(conv.filter.group_outputs(), block_.outputs);
@@ -118,7 +123,7 @@ class WinogradFused final : public WinogradShader {
       work.code_bytes = code->bytes;
     }
     const double bytes = size * double(conv.batch * (conv.image_inputs() + conv.image_outputs())) +
-                         4. * points_ * filter.out_channels * filter.group_inputs();
+                         sizeof(float) * packed_weights(filter);
     return estimate_seconds(
         backend->machine,
         {double(groups_in(conv)), needs.threads, needs.slots * 16, bytes, DType::float32}, work);

@@ -100,8 +100,7 @@ void WinogradShader::offer(const Operation& op, Choices& choices) const {
   const double total = seconds(conv) + smooth_seconds(*this, conv, Smoothing::swishes);
   // No other family's packing is negative.
   Choice choice = {this, total, -order(), needs.threads};
-  choice.packing_seconds =
-      kSecondsForWeight * points_ * conv.filter.out_channels * conv.filter.group_inputs();
+  choice.packing_seconds = kSecondsForWeight * packed_weights(conv.filter);
   choices.push_back(choice);
 }
 
@@ -146,7 +145,7 @@ bool WinogradShader::can_run(const Convolution& given) const {
   const double scratch = double(tile_bytes(conv, inputs) + tile_bytes(conv, outputs));
   return !has_empty_windows && scratch <= kWinogradScratchBytes &&
          double(conv.batch) * largest < kElementLimit &&
-         double(tile_bytes(conv, outputs)) * double(channel_pitch(inputs)) <= kWinogradWeightBytes;
+         packed_weights(filter) * sizeof(float) <= kWinogradWeightBytes;
 }
 
 int64_t WinogradShader::tiles_along(int outputs, const Window& window) const {

@@ -45,6 +45,8 @@ class WinogradShader : public Shader {
   // and a positive number for that order.
   virtual std::vector<float> reordered(const Filter&, std::vector<float> weights) const = 0;
   virtual int order() const = 0;
+  // How many that makes, with its padding.
+  virtual double packed_weights(const Filter& filter) const = 0;
   virtual bool can_run(const Convolution& conv) const;
 
   int64_t tiles_in(const Convolution& conv) const;
