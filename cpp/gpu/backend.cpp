@@ -6,7 +6,7 @@ namespace mtlconv::gpu {
 #define MTLCONV_FAMILIES(X) \
   X(depthwise_tile)         \
   X(depthwise_column)       \
-  X(depthwise_ring)        \
+  X(depthwise_ring)         \
   X(depthwise_picture)      \
   X(depthwise_general)      \
   X(matrix)                 \
@@ -30,10 +30,10 @@ namespace mtlconv::gpu {
   X(normalize)              \
   X(matmul)                 \
   X(winograd)               \
-  X(winograd_fused) \
-  X(block_matrix) \
-  X(squeeze_excite) \
-  X(frame) \
+  X(winograd_fused)         \
+  X(block_matrix)           \
+  X(squeeze_excite)         \
+  X(frame)                  \
   X(convert)
 
 #define DECLARE_FAMILY(family) void add_##family(GpuBackend& backend);

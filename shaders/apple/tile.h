@@ -1,5 +1,5 @@
-// Apple's matrix tile. A SIMD group of 32 threads holds TM
-// x TN float32 sums in 8x8 simdgroup matrices. Its rows are every WMth band of 16.
+// Apple's matrix tile. A SIMD group of 32 threads holds TM x TN float32 sums in 8x8 simdgroup
+// matrices. Its rows are every WMth band of 16.
 #pragma once
 
 #include <metal_simdgroup_matrix>

@@ -103,10 +103,10 @@ METAL_FUNC void convolve(Source<T> x, Source<float> taps, Source<float> bias, So
   }
 }
 
-#define FUSED(name, T, TILES, OUTPUTS, WIDTH, SPLITS, DEPTH, ...)                          \
-  SHARED_KERNEL(name, WINOGRAD_FUSED_BUFFERS, T, T, WinogradParams,                    \
-                FUSED_THREADS(WIDTH, OUTPUTS, SPLITS),             \
-                FUSED_SLOTS(TILES, OUTPUTS, SPLITS, DEPTH),                            \
+#define FUSED(name, T, TILES, OUTPUTS, WIDTH, SPLITS, DEPTH, ...)   \
+  SHARED_KERNEL(name, WINOGRAD_FUSED_BUFFERS, T, T, WinogradParams, \
+                FUSED_THREADS(WIDTH, OUTPUTS, SPLITS),              \
+                FUSED_SLOTS(TILES, OUTPUTS, SPLITS, DEPTH),         \
                 convolve<TILES, OUTPUTS, WIDTH, SPLITS, DEPTH, __VA_ARGS__>)
 #define FUSED_float(name, ...) FUSED(name##_f32, float, __VA_ARGS__)
 #define FUSED_half(name, ...) FUSED(name##_f16, half, __VA_ARGS__)

@@ -141,9 +141,9 @@ METAL_FUNC void depthwise(Source<T> x, Source<T> weights, Source<float> bias, So
   await_copies();  // A strip may be shorter than the turns that were copied ahead.
 }
 
-#define RING(name, V, T, TAPS, STRIDE, ROWS, COLUMNS, DOWN, ACROSS, AHEAD, LANES) \
+#define RING(name, V, T, TAPS, STRIDE, ROWS, COLUMNS, DOWN, ACROSS, AHEAD, LANES)           \
   SHARED_KERNEL(name, CONV_BUFFERS, T, T, DepthwiseRingParams, (DOWN) * (ACROSS) * (LANES), \
-                RING_SLOTS(TAPS, STRIDE, ROWS, COLUMNS, DOWN, ACROSS, AHEAD, LANES), \
+                RING_SLOTS(TAPS, STRIDE, ROWS, COLUMNS, DOWN, ACROSS, AHEAD, LANES),        \
                 depthwise<V, TAPS, STRIDE, ROWS, COLUMNS, DOWN, ACROSS, AHEAD, LANES>)
 #define RING_float(name, ...) RING(name##_f32, __VA_ARGS__)
 #define RING_half(name, ...) RING(name##_f16, __VA_ARGS__)
