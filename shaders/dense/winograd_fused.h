@@ -17,8 +17,8 @@
   X(winograd4_fused_8x32, nvidia, float, 8, 32, 4, 1, 32, 2)     \
   X(winograd4_fused_8x64, nvidia, float, 8, 64, 4, 1, 64, 1)     \
   X(winograd4_fused_16x16, nvidia, float, 16, 16, 2, 1, 16, 2)   \
-  X(winograd4_fused_8x16_lean, apple, float, 8, 16, 2, 1, 16, 1) \
-  X(winograd4_fused_8x16_lean, apple, half, 8, 16, 2, 1, 16, 1)
+  X(winograd4_fused_6x16_lean, apple, float, 6, 16, 2, 1, 16, 1) \
+  X(winograd4_fused_6x16_lean, apple, half, 6, 16, 2, 1, 16, 1)
 
 #define FUSED_THREADS(WIDTH, OUTPUTS, SPLITS) (36 * (OUTPUTS) / (WIDTH) * (SPLITS))
 // Slots from one point to the next. The padding puts a SIMD group's points in different banks.

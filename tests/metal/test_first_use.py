@@ -11,7 +11,7 @@ from mtlconv._cases import Case
 
 SLOTS, GATHER, PATCH = "matrix_32x32x32", "matrix_gather_32x32x32", "matrix_patch_64x32_lean"
 STEM, STEMS = "matrix_stem_64x16_lean", "dense/stem_loaders.h"
-WINOGRAD, FUSED, SUMS = "winograd4_32x32", "winograd4_fused_8x16_lean", "dense/winograd_sums.h"
+WINOGRAD, FUSED, SUMS = "winograd4_32x32", "winograd4_fused_6x16_lean", "dense/winograd_sums.h"
 RING = "depthwise_ring_single_5x5_2x16"
 TILE, COLUMN = "depthwise_single_3x3_2x2", "depthwise_column_single_5x5_1x4"
 THIN, GROUPED, TABLE = "thin_split_2x4", "grouped4_3x3_4", "direct_constant_2x1"
