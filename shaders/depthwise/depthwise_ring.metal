@@ -20,10 +20,11 @@ struct Ring {
 template <int ROWS, int HEIGHT, uint ROW_SLOTS, uint THREADS, typename T>
 METAL_FUNC void load_rows(thread Ring<HEIGHT, ROW_SLOTS, THREADS>& ring, Shared shared, Source<T> x,
                           uint tid, CONSTANT(Conv) conv) {
+  constexpr uint COUNT = Ring<HEIGHT, ROW_SLOTS, THREADS>::COUNT;
   UNROLL for (int r = 0; r < ROWS; ++r) {
     const uint limit = inside(ring.row, ring.end) ? ABSENT : 0;
     const Source<T> line = advance(x, ring.line);
-    UNROLL for (uint i = 0; i < (ROW_SLOTS + THREADS - 1) / THREADS; ++i) {
+    UNROLL for (uint i = 0; i < COUNT; ++i) {
       if ((i + 1) * THREADS > ROW_SLOTS && tid + i * THREADS >= ROW_SLOTS) continue;
       copy_slot<false>(shared, uint(ring.place) * ROW_SLOTS + i * THREADS + tid,
                        advance(line, ring.offsets[i]), 0, ring.offsets[i] < limit);

@@ -15,46 +15,40 @@ METAL_FUNC void write(Shared shared, uint element, float value) {
 }
 
 METAL_FUNC float read_float(Shared shared, uint element) {
-  return reinterpret_cast<const float*>(shared.slots)[element];
+  return elements<float>(shared)[element];
 }
 
-METAL_FUNC uint4 read_words(Shared shared, uint slot) {
-  return reinterpret_cast<const uint4*>(shared.slots)[slot];
-}
+METAL_FUNC uint4 read_words(Shared shared, uint slot) { return elements<uint4>(shared)[slot]; }
 
 METAL_FUNC void write_words(Shared shared, uint slot, uint4 words) {
-  reinterpret_cast<uint4*>(shared.slots)[slot] = words;
+  elements<uint4>(shared)[slot] = words;
 }
 
-METAL_FUNC uint read_word(Shared shared, uint word) {
-  return reinterpret_cast<const uint*>(shared.slots)[word];
-}
+METAL_FUNC uint read_word(Shared shared, uint word) { return elements<uint>(shared)[word]; }
 
 METAL_FUNC void write_word(Shared shared, uint word, uint value) {
-  reinterpret_cast<uint*>(shared.slots)[word] = value;
+  elements<uint>(shared)[word] = value;
 }
 
 METAL_FUNC float4 read_held(float, Shared shared, uint element) {
-  return *reinterpret_cast<const float4*>(reinterpret_cast<float*>(shared.slots) + element);
+  return *reinterpret_cast<const float4*>(elements<float>(shared) + element);
 }
 
 METAL_FUNC Half4 read_held(half, Shared shared, uint element) {
-  const uint2 bits =
-      *reinterpret_cast<const uint2*>(reinterpret_cast<half*>(shared.slots) + element);
+  const uint2 bits = *reinterpret_cast<const uint2*>(elements<half>(shared) + element);
   return {{bits.x}, {bits.y}};
 }
 
 METAL_FUNC void write_held(Shared shared, uint element, float4 value) {
-  *reinterpret_cast<float4*>(reinterpret_cast<float*>(shared.slots) + element) = value;
+  *reinterpret_cast<float4*>(elements<float>(shared) + element) = value;
 }
 
 METAL_FUNC void write_held(Shared shared, uint element, Half2 value) {
-  *reinterpret_cast<uint*>(reinterpret_cast<half*>(shared.slots) + element) = value.bits;
+  *reinterpret_cast<uint*>(elements<half>(shared) + element) = value.bits;
 }
 
 METAL_FUNC void write_held(Shared shared, uint element, Half4 value) {
-  *reinterpret_cast<uint2*>(reinterpret_cast<half*>(shared.slots) + element) = {value.low.bits,
-                                                                                value.high.bits};
+  *reinterpret_cast<uint2*>(elements<half>(shared) + element) = {value.low.bits, value.high.bits};
 }
 
 METAL_FUNC uint shared_address(Shared shared, uint slot) {

@@ -26,7 +26,7 @@ class WinogradFused final : public WinogradShader {
     WinogradParams p = params(conv);
     p.tiles = divisor(tiles_in(conv));
     p.tile_blocks = divisor(ceil_div<int64_t>(tiles_in(conv), block_.tiles));
-    p.column_blocks = divisor(ceil_div(conv.filter.group_outputs(), block_.outputs));
+    p.column_blocks = divisor(column_blocks(conv.filter));
     p.block_weights = uint(block_weights(conv.filter));
     const auto& constants = packed->buffers;
     const Binding y = Binding::output(),
@@ -49,19 +49,22 @@ class WinogradFused final : public WinogradShader {
            groups_in(conv) < kElementLimit / needs.threads;
   }
 
+  int column_blocks(const Filter& filter) const {
+    return ceil_div(filter.group_outputs(), block_.outputs);
+  }
+
   // Those that one threadgroup reads.
   int64_t block_weights(const Filter& filter) const {
     return int64_t{points_} * block_.outputs * round_up(filter.group_inputs(), block_.depth);
   }
 
   double packed_weights(const Filter& filter) const override {
-    return 1. * filter.groups * ceil_div(filter.group_outputs(), block_.outputs) *
-           double(block_weights(filter));
+    return 1. * filter.groups * column_blocks(filter) * double(block_weights(filter));
   }
 
   int64_t groups_in(const Convolution& conv) const {
     return conv.filter.groups * ceil_div<int64_t>(tiles_in(conv), block_.tiles) *
-           ceil_div(conv.filter.group_outputs(), block_.outputs);
+           column_blocks(conv.filter);
   }
 
   Paths own_paths(const Convolution& conv) const override {
@@ -73,7 +76,7 @@ class WinogradFused final : public WinogradShader {
   std::vector<float> reordered(const Filter& filter, std::vector<float> weights) const override {
     const int inputs = filter.group_inputs(), outputs = filter.group_outputs();
     const int lanes = block_.outputs / block_.width, step_inputs = 4 * block_.splits;
-    const int64_t blocks = ceil_div(outputs, block_.outputs), size = block_weights(filter);
+    const int64_t blocks = column_blocks(filter), size = block_weights(filter);
     std::vector<float> ordered(filter.groups * blocks * size);
     CopyProgress progress;
     for (int64_t matrix = 0; matrix < int64_t{points_} * filter.groups; ++matrix) {
@@ -135,7 +138,8 @@ class WinogradFused final : public WinogradShader {
 }  // namespace
 
 void add_winograd_fused(GpuBackend& backend) {
-#define FUSED_VARIANT(name, platforms, T, ...) VARIANT(name, platforms, dtype_named(#T), __VA_ARGS__)
+#define FUSED_VARIANT(name, platforms, T, ...) \
+  VARIANT(name, platforms, dtype_named(#T), __VA_ARGS__)
   for (const FusedBlock& block :
        std::initializer_list<FusedBlock>{WINOGRAD_FUSED_VARIANTS(FUSED_VARIANT)}) {
     backend.add<WinogradFused>(block);
