@@ -21,14 +21,6 @@ using namespace cuda;
 // Bounds what a pending command buffer keeps from being recycled or released.
 constexpr int kMostDispatches = 256;
 
-// Starting a kernel before its predecessor ends saves a microsecond, but its threadgroups take
-// whichever cores have room first. With a few for each core that is uneven, and costs up to a half.
-bool gains_by_overlap(const Dispatch& dispatch, int cores) {
-  const double groups_on_core = double(dispatch.groups) / cores;
-  if (groups_on_core <= 1.5 || groups_on_core >= 16) return true;
-  return dispatch.seconds < (groups_on_core <= 6 ? 11e-6 : 16e-6);
-}
-
 Owned<cudaEvent_t> make_event(CUcontext context, unsigned flags) {
   cudaEvent_t event = nullptr;
   check(cudaEventCreateWithFlags(&event, flags), "create an event");
@@ -221,9 +213,9 @@ class CudaDriver : public Driver {
                                (name + "_slots").c_str()),
           "find a kernel");
     pipeline->shared_bytes = (slots_and_one - 1) * 16;
-    check(cudaKernelSetAttributeForDevice(pipeline->kernel,
-                                          cudaFuncAttributeMaxDynamicSharedMemorySize,
-                                          int(pipeline->shared_bytes), index_),
+    const std::size_t most = std::max(pipeline->shared_bytes, bytes_that_admit(1));
+    check(cudaKernelSetAttributeForDevice(
+              pipeline->kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, int(most), index_),
           "reserve shared memory");
     cudaFuncAttributes attributes;
     check(cudaFuncGetAttributes(&attributes, pipeline->kernel), "load a kernel");
@@ -261,7 +253,7 @@ class CudaDriver : public Driver {
       if (arguments.addresses == nodes[i].second) continue;
       const CudaPipeline& pipeline = pipeline_of(dispatch);
       const cudaKernelNodeParams params = {pipeline.kernel,        dim3(dispatch.groups),
-                                           dim3(dispatch.threads), unsigned(pipeline.shared_bytes),
+                                           dim3(dispatch.threads), unsigned(shared_bytes(dispatch)),
                                            arguments.pointers,     nullptr};
       check(cudaGraphExecKernelNodeSetParams(runnable.get(), nodes[i].first, &params),
             "change a recorded launch");
@@ -340,19 +332,39 @@ class CudaDriver : public Driver {
     return attributes;
   }
 
-  void launch(const Dispatch& dispatch, cudaStream_t target) const {
+  // So much shared memory for each threadgroup that a core holds no more than `groups`.
+  std::size_t bytes_that_admit(int groups) const {
+    constexpr std::size_t kMargin = 256;
+    return properties_.sharedMemPerMultiprocessor / (groups + 1) + kMargin -
+           properties_.reservedSharedMemPerBlock;
+  }
+
+  // Starting a kernel before its predecessor ends saves a microsecond, but its threadgroups would
+  // pile up on whichever cores have room first. Memory that they never use keeps each to its share.
+  std::size_t shared_bytes(const Dispatch& dispatch) {
+    constexpr int kEvenAnyway = 16;
+    const CudaPipeline& pipeline = pipeline_of(dispatch);
+    const auto share = ceil_div<std::int64_t>(dispatch.groups, properties_.multiProcessorCount);
+    if (!pipeline.awaits_inputs || share >= kEvenAnyway) return pipeline.shared_bytes;
+    int& resident = resident_groups_[{pipeline.kernel, dispatch.threads}];
+    if (resident == 0) {
+      check(cudaOccupancyMaxActiveBlocksPerMultiprocessor(&resident, pipeline.kernel,
+                                                          dispatch.threads, pipeline.shared_bytes),
+            "look up a kernel's occupancy");
+    }
+    // What it takes, the first-level cache loses.
+    if (resident <= share) return pipeline.shared_bytes;
+    return std::max(pipeline.shared_bytes, bytes_that_admit(int(share)));
+  }
+
+  void launch(const Dispatch& dispatch, cudaStream_t target) {
     cudaLaunchAttribute overlap = {};
     overlap.id = cudaLaunchAttributeProgrammaticStreamSerialization;
     overlap.val.programmaticStreamSerializationAllowed = 1;
     const CudaPipeline& pipeline = pipeline_of(dispatch);
-    const bool overlaps =
-        pipeline.awaits_inputs && gains_by_overlap(dispatch, properties_.multiProcessorCount);
-    const cudaLaunchConfig_t config = {dim3(dispatch.groups),
-                                       dim3(dispatch.threads),
-                                       pipeline.shared_bytes,
-                                       target,
-                                       &overlap,
-                                       overlaps};
+    const cudaLaunchConfig_t config = {
+        dim3(dispatch.groups), dim3(dispatch.threads), shared_bytes(dispatch), target, &overlap,
+        pipeline.awaits_inputs};
     check(cudaLaunchKernelExC(&config, pipeline.kernel, KernelArguments(dispatch).pointers),
           "launch a kernel");
   }
@@ -392,6 +404,7 @@ class CudaDriver : public Driver {
   CUcontext context_ = nullptr;
   Owned<cudaStream_t> stream_, recorder_;
   std::map<std::string, Owned<cudaLibrary_t>> libraries_;
+  std::map<std::pair<cudaKernel_t, unsigned>, int> resident_groups_;  // By kernel and threads.
   std::shared_ptr<CudaCommands> open_;
   int open_dispatches_ = 0;
   bool recording_ = false;

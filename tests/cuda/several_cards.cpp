@@ -25,11 +25,13 @@ using namespace mtlconv;
 using namespace mtlconv::test;
 
 CUctx_st cards[] = {{75}, {90}, {61}, {120}};
+constexpr int kCoreBytes = 228 * 1024, kReservedBytes = 1024, kResidentGroups = 8;
 int card_count = 4;
 int ptx_version = 90;
 thread_local CUcontext pushed[8];
 thread_local int depth = 0;
 int recorded_launches = 0, early_launches = 0, changed_launches = 0, replays = 0;
+std::size_t shared_bytes = 0;  // Of the last launch.
 
 // With no context current, the runtime makes one on device 0.
 cudaError_t in_context() {
@@ -74,6 +76,8 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int index) {
   properties->major = cards[index].capability / 10;
   properties->minor = cards[index].capability % 10;
   properties->multiProcessorCount = 1;
+  properties->sharedMemPerMultiprocessor = kCoreBytes;
+  properties->reservedSharedMemPerBlock = kReservedBytes;
   return cudaSuccess;
 }
 
@@ -91,7 +95,11 @@ cudaError_t cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t* graph) {
 cudaError_t cudaLaunchKernelExC(const cudaLaunchConfig_t* config, const void*, void**) {
   recorded_launches += config->stream->recording;
   early_launches += config->numAttrs;
+  shared_bytes = config->dynamicSmemBytes;
   return run_on(config->stream);
+}
+cudaError_t cudaOccupancyMaxActiveBlocksPerMultiprocessor(int* groups, const void*, int, size_t) {
+  return *groups = kResidentGroups, in_context();
 }
 #if CUDART_VERSION >= 13000
 #define EDGES const cudaGraphEdgeData**,
@@ -176,8 +184,9 @@ void use(std::unique_ptr<gpu::Driver> driver) {
   const auto awaiting = driver->load("finish", "");
   ptx_version = 80;
   const auto plain = driver->load("finish", "");
-  const auto launch = [&](const auto& pipeline) {
+  const auto launch = [&](const auto& pipeline, unsigned groups = 1) {
     gpu::Dispatch dispatch;
+    dispatch.groups = groups;
     dispatch.pipeline = pipeline.get();
     return driver->dispatch(dispatch);
   };
@@ -186,6 +195,15 @@ void use(std::unique_ptr<gpu::Driver> driver) {
   require(early_launches == 0, "a kernel that does not wait for its inputs started early");
   auto commands = launch(awaiting);
   require(early_launches == 1, "a kernel that waits for its inputs did not start early");
+  for (int groups = 1; groups < kResidentGroups; ++groups) {
+    launch(awaiting, groups);
+    const int room = int(kCoreBytes / (shared_bytes + kReservedBytes));
+    require(room == groups, "a core has room for ", room, " threadgroups of ", groups);
+  }
+  for (const auto& [pipeline, groups] : {std::pair(&awaiting, kResidentGroups), {&plain, 1}}) {
+    launch(*pipeline, groups);
+    require(shared_bytes == 0, "a kernel that cannot pile up takes memory from the cache");
+  }
   driver->flush();
   std::thread([&] { commands->state(), commands->wait(); }).join();
 
