@@ -91,9 +91,10 @@ METAL_FUNC P start_patch(Shared shared, uint stage_slots, Block block, uint tid,
                          CONSTANT(Conv) conv) {
   P patch;
   patch.values = shared;
-  patch.record = advance(shared, BLOCK_PATCH_SLOTS(LEAN_TILES, sizeof(typename P::T), P::TAPS,
-                                                   P::STRIDE, P::BM, P::BK, P::KS, STAGES) +
-                                     stage_slots);
+  patch.record =
+      advance(shared, BLOCK_PATCH_SLOTS(LEAN_TILES, sizeof(typename P::T), P::TAPS, P::STRIDE,
+                                        P::BM, P::BK, P::KS, STAGES, P::CROP) +
+                          stage_slots);
   patch.offsets = advance(patch.record, LEAN_TILES ? 0 : BLOCK_RECORD_SLOTS(P::TAPS, P::BK));
   patch.tid = tid;
   list_pixels(patch, tile_at(block.first_position / P::BM, conv), conv);
@@ -116,14 +117,15 @@ METAL_FUNC void fill_patch(Expands<false>, P patch, Source<T> x, Source<T>, uint
 }
 
 // With no projection, each chunk has its own threadgroup.
-template <int TAPS, int STRIDE, int BM, int BK, int KS, int GROUPS, int STAGES, typename T>
+template <int TAPS, int STRIDE, int BM, int BK, int KS, int GROUPS, int STAGES, int CROP,
+          typename T>
 METAL_FUNC void expand_and_filter(Source<T> x, Source<T> weights, Source<float> bias, Source<T>,
                                   Sink<T> y, Sink<float>, CONSTANT(BlockParams) p, Position at,
                                   Shared shared) {
-  typedef Patch<T, TAPS, STRIDE, BM, BK, KS, GROUPS> P;
+  typedef Patch<T, TAPS, STRIDE, BM, BK, KS, GROUPS, CROP> P;
   const Block block = block_at<BM, BK>(at.group, p.grid, p.gemm);
-  const Shared room =
-      advance(shared, BLOCK_PATCH_SLOTS(LEAN_TILES, sizeof(T), TAPS, STRIDE, BM, BK, KS, STAGES));
+  const Shared room = advance(
+      shared, BLOCK_PATCH_SLOTS(LEAN_TILES, sizeof(T), TAPS, STRIDE, BM, BK, KS, STAGES, CROP));
   P patch = start_patch<P, STAGES>(shared,
                                    BLOCK_STAGE_SLOTS(LEAN_TILES, sizeof(T), BM, 0, BK, KS, GROUPS),
                                    block, at.tid, p.gemm.conv);
@@ -145,17 +147,17 @@ METAL_FUNC void expand_and_filter(Source<T> x, Source<T> weights, Source<float> 
 }
 
 template <int TAPS, int STRIDE, int BM, int BN, int BK, int KS, int WM, int WN, int STAGES,
-          typename T>
+          int CROP, typename T>
 METAL_FUNC void filter_and_project(Source<T> x, Source<T> weights, Source<float> bias,
                                    Source<T> residual, Sink<T> y, Sink<float> partials,
                                    CONSTANT(BlockParams) p, Position at, Shared shared) {
-  typedef Patch<T, TAPS, STRIDE, BM, BK, KS, WM * WN> P;
+  typedef Patch<T, TAPS, STRIDE, BM, BK, KS, WM * WN, CROP> P;
   const Block block = block_at<BM, BN>(at.group, p.grid, p.gemm);
-  const Shared stage =
-      advance(shared, BLOCK_PATCH_SLOTS(LEAN_TILES, sizeof(T), TAPS, STRIDE, BM, BK, KS, STAGES));
-  const Shared own_bias = advance(
-      shared, BLOCK_SLOTS(LEAN_TILES, sizeof(T), TAPS, STRIDE, BM, BN, BK, KS, WM, WN, STAGES) -
-                  MATRIX_BIAS_SLOTS(LEAN_TILES, sizeof(T), BN));
+  const Shared stage = advance(
+      shared, BLOCK_PATCH_SLOTS(LEAN_TILES, sizeof(T), TAPS, STRIDE, BM, BK, KS, STAGES, CROP));
+  const Shared own_bias = advance(shared, BLOCK_SLOTS(LEAN_TILES, sizeof(T), TAPS, STRIDE, BM, BN,
+                                                      BK, KS, WM, WN, STAGES, CROP) -
+                                              MATRIX_BIAS_SLOTS(LEAN_TILES, sizeof(T), BN));
   load_bias<T, BN, P::THREADS>(own_bias, bias, block, at.tid, p);
   P patch = start_patch<P, STAGES>(
       shared, BLOCK_STAGE_SLOTS(LEAN_TILES, sizeof(T), BM, BN, BK, KS, WM * WN), block, at.tid,
@@ -200,13 +202,14 @@ METAL_FUNC void filter_and_project(Source<T> x, Source<T> weights, Source<float>
                                   shared, own_bias, block, row, column, at.tid, true);
 }
 
-#define BODY_false(TAPS, STRIDE, BM, BN, BK, KS, WM, WN, STAGES) \
-  expand_and_filter<TAPS, STRIDE, BM, BK, KS, WM * WN, STAGES>
+#define BODY_false(TAPS, STRIDE, BM, BN, BK, KS, WM, WN, STAGES, CROP) \
+  expand_and_filter<TAPS, STRIDE, BM, BK, KS, WM * WN, STAGES, CROP>
 #define BODY_true(...) filter_and_project<__VA_ARGS__>
-#define INSTANTIATE(name, platforms, T, PROJECTS, TAPS, STRIDE, BM, BN, BK, KS, WM, WN, STAGES) \
+#define INSTANTIATE(name, platforms, T, PROJECTS, TAPS, STRIDE, BM, BN, BK, KS, WM, WN, STAGES, \
+                    CROP) \
   ON_##platforms(SHARED_KERNEL(name, MATRIX_BUFFERS, T, T, BlockParams, 32 * WM * WN, \
-      BLOCK_SLOTS(LEAN_TILES, sizeof(T), TAPS, STRIDE, BM, BN, BK, KS, WM, WN, STAGES), \
-      BODY_##PROJECTS(TAPS, STRIDE, BM, BN, BK, KS, WM, WN, STAGES)))
+      BLOCK_SLOTS(LEAN_TILES, sizeof(T), TAPS, STRIDE, BM, BN, BK, KS, WM, WN, STAGES, CROP), \
+      BODY_##PROJECTS(TAPS, STRIDE, BM, BN, BK, KS, WM, WN, STAGES, CROP)))
 #define INSTANTIATE_F32(name, platforms, ...) INSTANTIATE(name##_f32, platforms, float, __VA_ARGS__)
 #define INSTANTIATE_F16(name, platforms, ...) INSTANTIATE(name##_f16, platforms, half, __VA_ARGS__)
 BLOCK_F32_VARIANTS(INSTANTIATE_F32)

@@ -1,5 +1,8 @@
 // How block_matrix.metal brings a patch, the inputs under a tile of depthwise outputs, into
 // threadgroup memory, BK channels at a time: as a copy of x, or as its pointwise expansion.
+//
+// Much of a small image's patch is padding. A variant with a CROP expands only the part that is
+// inside the image, and takes images where that fits ROWS pixels, CROP wide.
 #pragma once
 
 #include "block/block_matrix.h"
@@ -8,7 +11,8 @@
 #include "depthwise/channels.h"
 #include "pipeline.h"
 
-template <typename Element, int TAPS_, int STRIDE_, int BM_, int BK_, int KS_, int GROUPS>
+template <typename Element, int TAPS_, int STRIDE_, int BM_, int BK_, int KS_, int GROUPS,
+          int CROP_>
 struct Patch {
   typedef Element T;
   enum : uint {
@@ -17,11 +21,12 @@ struct Patch {
     BM = BM_,
     BK = BK_,
     KS = KS_,
+    CROP = CROP_,
     THREADS = 32 * GROUPS,
     SIZE = 16 / sizeof(T),  // Of a slot.
     WIDTH = BLOCK_SPAN(BLOCK_WIDTH, TAPS_, STRIDE_),
     PIXELS = BLOCK_PIXELS(TAPS_, STRIDE_, BM_),
-    ROWS = BLOCK_ROWS(TAPS_, STRIDE_, BM_, KS_),
+    ROWS = BLOCK_ROWS(TAPS_, STRIDE_, BM_, KS_, CROP_),
     PITCH = BLOCK_PITCH(LEAN_TILES, sizeof(T), BK_),
   };
   Shared values;
@@ -30,16 +35,29 @@ struct Patch {
   Shared record;
   Source<float> stored_record;
   uint tid;
+  uint top, left, height, width;  // Of the crop, in the patch.
 };
 
 template <typename P>
-METAL_FUNC void list_pixels(P patch, Pixel tile, CONSTANT(Conv) conv) {
+METAL_FUNC bool is_in_crop(P patch, uint row, uint column) {
+  return row < patch.height && column < patch.width;
+}
+
+template <typename P>
+METAL_FUNC void list_pixels(thread P& patch, Pixel tile, CONSTANT(Conv) conv) {
+  constexpr uint WIDTH = P::CROP > 0 ? P::CROP : P::WIDTH;
+  const int top = tile.row * int(P::BM / BLOCK_WIDTH * P::STRIDE) - conv.rows.pad;
+  const int left = tile.column * int(BLOCK_WIDTH * P::STRIDE) - conv.columns.pad;
+  const int first_row = P::CROP > 0 ? max(top, 0) : top;
+  const int first_column = P::CROP > 0 ? max(left, 0) : left;
+  patch.top = uint(first_row - top);
+  patch.left = uint(first_column - left);
+  patch.height = uint(max(min(top + int(P::PIXELS / P::WIDTH), conv.rows.inputs) - first_row, 0));
+  patch.width = uint(max(min(left + int(P::WIDTH), conv.columns.inputs) - first_column, 0));
   ROLLED for (uint pixel = patch.tid; pixel < P::ROWS; pixel += P::THREADS) {
-    const int row =
-        tile.row * int(P::BM / BLOCK_WIDTH * P::STRIDE) - conv.rows.pad + int(pixel / P::WIDTH);
-    const int column =
-        tile.column * int(BLOCK_WIDTH * P::STRIDE) - conv.columns.pad + int(pixel % P::WIDTH);
-    const bool exists = pixel < P::PIXELS && is_input(conv, row, column);
+    const int row = first_row + int(pixel / WIDTH), column = first_column + int(pixel % WIDTH);
+    const bool exists = P::CROP > 0 ? is_in_crop(patch, pixel / WIDTH, pixel % WIDTH)
+                                    : pixel < P::PIXELS && is_input(conv, row, column);
     write_word(patch.offsets, pixel, exists ? input_offset(conv, tile.image, row, column) : ABSENT);
   }
 }
@@ -158,28 +176,31 @@ METAL_FUNC V column_start(V like, Expanded<P, KIND> to, uint column) {
   return read_record(like, to.patch, P::TAPS * P::TAPS + 1, to.column + column);
 }
 
-template <typename P, Smooth KIND>
-METAL_FUNC uint element_of(Expanded<P, KIND> to, uint row, uint column) {
-  return (to.row + row) * P::PITCH * P::SIZE + to.column + column;
+template <typename P, Smooth KIND, typename Held>
+METAL_FUNC void write_value(Expanded<P, KIND> to, uint row, uint column, Held value) {
+  constexpr uint WIDTH = P::CROP > 0 ? P::CROP : 1;
+  uint pixel = to.row + row;
+  if (P::CROP > 0) {
+    if (!is_in_crop(to.patch, pixel / WIDTH, pixel % WIDTH)) return;
+    pixel = (to.patch.top + pixel / WIDTH) * P::WIDTH + to.patch.left + pixel % WIDTH;
+  }
+  write_held(to.patch.values, pixel * P::PITCH * P::SIZE + to.column + column, value);
 }
 
 template <typename P, Smooth KIND>
 METAL_FUNC void visit(Expanded<P, KIND> to, uint row, uint column, float2 sums) {
-  write_held(to.patch.values, element_of(to, row, column),
-             activated<KIND, typename P::T>(sums, to.activation));
+  write_value(to, row, column, activated<KIND, typename P::T>(sums, to.activation));
 }
 
 template <typename P, Smooth KIND>
 METAL_FUNC void visit(Expanded<P, KIND> to, uint row, uint column, float4 sums) {
   typedef typename P::T T;
   typedef typename Forms<float4, T>::Held Held;
-  const uint first = element_of(to, row, column);
-  if (!LEAN_TILES)
-    return write_held(to.patch.values, first, activated<KIND, T>(sums, to.activation));
+  if (!LEAN_TILES) return write_value(to, row, column, activated<KIND, T>(sums, to.activation));
   if (to.row + row >= P::PIXELS) return;
   const Held value = activated_any<T>(sums, to.activation), zeros = converted<Held>(float4(0.0f));
-  write_held(to.patch.values, first,
-             read_word(to.patch.offsets, to.row + row) != ABSENT ? value : zeros);
+  const bool exists = P::CROP > 0 || read_word(to.patch.offsets, to.row + row) != ABSENT;
+  write_value(to, row, column, exists ? value : zeros);
 }
 
 template <Smooth KIND, typename P, typename Sums>
@@ -214,7 +235,14 @@ METAL_FUNC void expand_patch(P patch, Source<typename P::T> x, Source<typename P
     write_expanded<Smooth::silu>(tile, patch, row, column, room, p.expanded);
   }
 
-  if (LEAN_TILES) return;
+  if (P::CROP > 0) {
+    constexpr uint SLOTS = P::BK / P::SIZE;
+    for (uint pixel = patch.tid / SLOTS; pixel < P::PIXELS; pixel += P::THREADS / SLOTS) {
+      if (is_in_crop(patch, pixel / P::WIDTH - patch.top, pixel % P::WIDTH - patch.left)) continue;
+      write_slot(patch.values, pixel * P::PITCH + patch.tid % SLOTS, float4(0.0f));
+    }
+  }
+  if (LEAN_TILES || P::CROP > 0) return;
   ROLLED for (uint pixel = row + simd_lane / 16 * 64 + simd_lane % 16; pixel < P::PIXELS;
               pixel += 128) {
     if (read_word(patch.offsets, pixel) != ABSENT) continue;

@@ -12,14 +12,14 @@ namespace {
 
 struct BlockVariant : Variant {
   bool projects;
-  int taps, stride, bm, bn, bk, ks, wm, wn, stages;
+  int taps, stride, bm, bn, bk, ks, wm, wn, stages, crop;
   DType dtype;
   int size = int(size_of(dtype));
 
   bool expands() const { return ks > 0; }
   int threads() const { return 32 * wm * wn; }
   int slots() const {
-    return BLOCK_SLOTS(on_apple, size, taps, stride, bm, bn, bk, ks, wm, wn, stages);
+    return BLOCK_SLOTS(on_apple, size, taps, stride, bm, bn, bk, ks, wm, wn, stages, crop);
   }
 };
 
@@ -139,6 +139,24 @@ class BlockMatrix final : public Shader {
            (filter.smooth == Smooth::none || (swishes && !filter.clamps()));
   }
 
+  // Whether the crop holds all that any tile's patch has of the image.
+  bool fits_crop(const Convolution& conv) const {
+    const auto fits = [&](int64_t inputs, int outputs, int64_t pad, int tile, int room) {
+      const int span = BLOCK_SPAN(tile, v_.taps, v_.stride);
+      // No tile before the last that starts in the padding has more, and none after the next.
+      const int64_t step = tile * v_.stride, last = ceil_div(outputs, tile) - 1;
+      for (const int64_t index : {pad / step, pad / step + 1}) {
+        const int64_t first = std::min(index, last) * step - pad;
+        if (std::min(first + span, inputs) - std::max<int64_t>(first, 0) > room) return false;
+      }
+      return true;
+    };
+    const int rows = BLOCK_ROWS(v_.taps, v_.stride, v_.bm, v_.ks, v_.crop);
+    return fits(conv.in_height, conv.out_height, conv.pad_top, v_.bm / BLOCK_WIDTH,
+                rows / v_.crop) &&
+           fits(conv.in_width, conv.out_width, conv.pad_left, BLOCK_WIDTH, v_.crop);
+  }
+
   std::optional<Roles> roles_of(const Block& block) const {
     if (block.dtype != v_.dtype || block.has_gates || block.averaged > 0 ||
         int(block.layers.size()) != 1 + v_.expands() + v_.projects) {
@@ -158,7 +176,8 @@ class BlockMatrix final : public Shader {
     roles.last.input_slices[1] = {
         std::gcd(std::gcd(slice.before, slice.after), std::gcd(zeros.before, zeros.after)), 0};
     if (!suits_inner(roles.depthwise) || !has_headroom(roles.depthwise) ||
-        roles.hidden() % 4 != 0 || roles.first.x_alignment() % (16 / v_.size) != 0 ||
+        (v_.crop > 0 && !fits_crop(roles.depthwise)) || roles.hidden() % 4 != 0 ||
+        roles.first.x_alignment() % (16 / v_.size) != 0 ||
         (v_.expands() && !(roles.first.is_pointwise() && suits_inner(roles.first))) ||
         (v_.projects && !roles.last.is_pointwise()) ||
         ((!v_.projects || v_.on_apple) && roles.last.y_alignment() % 4 != 0)) {
@@ -241,7 +260,7 @@ class BlockMatrix final : public Shader {
   Work work(const BlockParams& p, double chunks) const {
     const double threads = needs.threads, size = v_.size, taps = v_.taps;
     const double pixels = BLOCK_PIXELS(v_.taps, v_.stride, v_.bm);
-    const double rows = BLOCK_ROWS(v_.taps, v_.stride, v_.bm, v_.ks);
+    const double rows = BLOCK_ROWS(v_.taps, v_.stride, v_.bm, v_.ks, v_.crop);
     const double steps = v_.expands() ? ceil_div<uint>(p.gemm.conv.group_inputs, v_.ks) : 0;
     // These are for one chunk.
     const double depth = steps * v_.ks, expanded = v_.expands() * rows * v_.bk / threads;
@@ -270,7 +289,9 @@ class BlockMatrix final : public Shader {
         sums * 12;
     work.far_bytes = chunks * copies * (v_.expands() ? 8 : 16) +
                      (v_.projects ? sums : quads * 4) * (p.grid.splits.value > 1 ? 4 : size);
-    work.round_trips = 1.2 + chunks * (v_.on_apple ? 2 * steps + 2 + taps / 4 : 0.9 + steps * 0.3);
+    work.round_trips = v_.on_apple   ? 1.2 + chunks * (2 * steps + 2 + taps / 4)
+                       : v_.projects ? 0.6 + chunks * (1.5 + steps * 0.3)
+                                     : 1 + steps * 0.2;
     work.registers = std::min(70 + sums + expanded, 128.0);
     return work;
   }
