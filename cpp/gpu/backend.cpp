@@ -13,6 +13,7 @@ namespace mtlconv::gpu {
   X(matrix_patch)           \
   X(matrix_stem)            \
   X(dense_3x3)              \
+  X(dense_deep)             \
   X(dense_direct)           \
   X(dense_grouped)          \
   X(dense_thin)             \

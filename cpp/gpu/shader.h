@@ -40,6 +40,7 @@ struct Needs {
   Platforms platforms = Platforms::all;
   bool half_arithmetic = false;  // Then it is only for float16 data and Precision::fast.
   bool copies_slots = false;     // With the functions of shared.h.
+  bool places_outputs = false;   // See Convolution::places. Those on matrix units all do.
 };
 
 class Shader : public Kernel {

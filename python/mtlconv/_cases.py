@@ -273,6 +273,14 @@ def _as_thin_layer(rng: random.Random, case: Case) -> Case:
     return replace(case, x=x, w=w, stride=(stride, stride), dilation=(1, 1))
 
 
+def _as_deep_layer(rng: random.Random, case: Case) -> Case:
+    """A projection or a classifier: many inputs, and few pixels."""
+    inputs = rng.choice([36, 132, 272, 600, 1156])
+    x = (case.x[0], min(case.x[1], 3), min(case.x[2], 7), inputs)
+    w = (rng.choice([3, 16, 24, 37, 72]), 1, 1, inputs)
+    return replace(case, x=x, w=w, stride=(1, 1), dilation=(1, 1), padding="same")
+
+
 def _as_overlap_add(rng: random.Random, case: Case) -> Case:
     """Long frames, at a hop that need not divide them."""
     w = (min(case.w[0], 3), min(case.w[1], 3), rng.randint(4, 40), case.x[3])
@@ -294,6 +302,8 @@ def random_cases(op: str, most_multiplies: float = 5e6) -> Iterator[Case]:
         case = _draw(rng, op, seed)
         if op in _RARITIES and seed % (7 if op == "conv2d" else 19) == 6:
             case = _RARITIES[op](rng, case)
+        elif op == "conv2d" and seed % 41 == 4:
+            case = _as_deep_layer(rng, case)
         elif op in _SPECIALITIES and rng.random() < 0.45:
             case = rng.choice(_SPECIALITIES[op])(rng, case)
         small = case.multiplies <= most_multiplies and math.prod(case.w) <= 2e5

@@ -204,6 +204,10 @@ METAL_FUNC float4 read_slot(Shared shared, uint slot) { return shared.slots[slot
 
 METAL_FUNC void write_slot(Shared shared, uint slot, float4 value) { shared.slots[slot] = value; }
 
+METAL_FUNC float read_float(Shared shared, uint element) {
+  return reinterpret_cast<threadgroup float*>(shared.slots)[element];
+}
+
 METAL_FUNC Table advance(Table table, uint slots) {
   table.first += slots;
   return table;

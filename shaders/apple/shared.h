@@ -18,10 +18,6 @@ METAL_FUNC void write(Shared shared, uint element, float value) {
   elements<float>(shared)[element] = value;
 }
 
-METAL_FUNC float read_float(Shared shared, uint element) {
-  return elements<float>(shared)[element];
-}
-
 METAL_FUNC uint4 read_words(Shared shared, uint slot) { return elements<uint4>(shared)[slot]; }
 
 METAL_FUNC void write_words(Shared shared, uint slot, uint4 words) {

@@ -6,6 +6,7 @@
 // Slopes follow the bias in its buffer, which leaves an index for a kernel's partial sums.
 #define CONV_BUFFERS(READ, WRITE, In, Out) \
   READ(0, In, x) READ(1, In, weights) READ(2, float, bias) READ(3, Out, residual) WRITE(4, Out, y)
+#define GATED_BUFFERS(READ, WRITE, In, Out) CONV_BUFFERS(READ, WRITE, In, Out) READ(5, In, gates)
 
 #define TAP_PITCH 32u  // Channels in a block of depthwise weights.
 

@@ -83,9 +83,6 @@ struct MatrixParams {
   X(matrix_gated_64x32x16, all, 64, 32, 16, 2, 2, 5, false) \
   X(matrix_gated_32x32x32, all, 32, 32, 32, 2, 2, 4, false)
 
-// With no buffer to spare, their partial sums take the place of y.
-#define MATRIX_GATED_BUFFERS(READ, WRITE, In, Out) \
-  CONV_BUFFERS(READ, WRITE, In, Out) READ(5, In, gates)
 #define MATRIX_GATE_SLOTS 64
 
 // Slots of threadgroup memory: the stages, each with a loader's EXTRA, then one for each row's

@@ -105,7 +105,7 @@ MATRIX_F16_VARIANTS(INSTANTIATE_F16)
 
 #define GATED(name, platforms, T, BM, BN, BK, WM, WN, STAGES, GATHER) \
   ON_##platforms(SHARED_KERNEL( \
-      name, MATRIX_GATED_BUFFERS, T, T, MatrixParams, 32 * WM * WN, \
+      name, GATED_BUFFERS, T, T, MatrixParams, 32 * WM * WN, \
       MATRIX_SLOTS(LEAN_TILES, sizeof(T), BM, BN, BK, WM, WN, STAGES, false, MATRIX_GATE_SLOTS), \
       convolve_gated<BM, BN, BK, WM, WN, STAGES>))
 #define GATED_F32(name, platforms, ...) GATED(name##_f32, platforms, float, __VA_ARGS__)

@@ -19,6 +19,19 @@ inline void make_special(Filter& f, Random& random) {
   f.padding_mode = PaddingMode::zeros;
 }
 
+// A pointwise layer with many inputs and few pixels.
+inline Convolution draw_deep(Random& random) {
+  Convolution conv;
+  conv.dtype = DType(random.between(0, 1));
+  conv.has_residual = random.one_in(3);
+  conv.filter.in_channels = 4 * random.between(1, 300);
+  conv.filter.out_channels = random.between(1, 40);
+  if (random.one_in(2)) conv.filter.set_activation(Activation::relu6());
+  conv.set_input({random.between(1, 2), 1, random.between(1, 9), conv.filter.in_channels}, {}, 0,
+                 "draw", Layout::nhwc);
+  return conv;
+}
+
 // Sides and channel counts are up to about `scale` times those of a small one.
 inline Convolution draw_convolution(Random& random, int scale = 1) {
   Convolution conv;

@@ -9,7 +9,7 @@ namespace mtlconv::test {
 namespace {
 
 Convolution draw_sliced(Random& random) {
-  Convolution conv = draw_convolution(random);
+  Convolution conv = random.one_in(20) ? draw_deep(random) : draw_convolution(random);
   const bool in_slots = random.one_in(3);  // As the kernels that copy 16 bytes at a time need.
   const auto slice = [&] {
     const Slice any = draw_slice(random);
@@ -46,7 +46,7 @@ void test_outputs_with_places_of_their_own(Backend& backend, int cases) {
   int taken = 0;
   for (int seed = 0; seed < 5 * cases; ++seed) {
     Random random(seed);
-    Convolution conv = draw_convolution(random);
+    Convolution conv = seed % 5 == 0 ? draw_deep(random) : draw_convolution(random);
     conv.has_residual = false, conv.output_slice.after = random.among({0, 5, 40});
     std::vector<int> places(conv.y_pitch());
     std::iota(places.begin(), places.end(), 0);
@@ -57,9 +57,7 @@ void test_outputs_with_places_of_their_own(Backend& backend, int cases) {
     if (choices.empty() || conv.work() > 2e5) continue;
     check_choice(backend, conv, choices[random.between(0, int(choices.size()) - 1)], seed), ++taken;
   }
-  const auto is_matrix = [](const auto& kernel) { return kernel->name.rfind("matrix_64", 0) == 0; };
-  const bool has_tiles = std::any_of(backend.kernels.begin(), backend.kernels.end(), is_matrix);
-  require(cases < 8 || (taken > 0) == has_tiles, backend.name, " took ", taken,
+  require(cases < 8 || (taken > 0) != backend.is_host, backend.name, " took ", taken,
           " layers with places");
 }
 

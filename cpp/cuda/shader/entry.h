@@ -11,7 +11,7 @@
     FAMILY_matrix_stem || FAMILY_copy || FAMILY_transpose || FAMILY_matrix_product ||            \
     FAMILY_winograd_inputs || FAMILY_winograd_outputs || FAMILY_dense_direct ||                  \
     FAMILY_dense_grouped || FAMILY_dense_thin || FAMILY_block_matrix || FAMILY_squeeze_excite || \
-    FAMILY_winograd_fused || FAMILY_depthwise_ring
+    FAMILY_winograd_fused || FAMILY_depthwise_ring || FAMILY_dense_deep
 constexpr bool kAwaitsInputs = true;
 #else
 constexpr bool kAwaitsInputs = false;
@@ -22,8 +22,8 @@ constexpr bool kAwaitsInputs = false;
 __host__ __device__ constexpr int fewer(int a, int b) { return a < b ? a : b; }
 #define SHARED_BOUNDS(threads, slots) \
   threads, fewer(65536 / 128 / (threads), 228 * 64 / ((slots) + 64))
-// Its threads keep their weights in registers, some steps ahead.
-#elif FAMILY_winograd_fused
+// Their threads keep their weights in registers, some steps ahead.
+#elif FAMILY_winograd_fused || FAMILY_dense_deep
 #define SHARED_BOUNDS(threads, slots) threads, 1
 // Left to itself the compiler spills there, to reach 32 registers.
 #elif FAMILY_dense_direct

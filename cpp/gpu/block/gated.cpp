@@ -36,6 +36,8 @@ class Gated final : public Shader {
     for (const std::size_t bytes : plain.scratch()) program.add_scratch(bytes);
     for (Step step : plain.steps()) {
       if (program.steps().empty()) {
+        step.bindings.resize(6);
+        // With no buffer to spare, partial sums take the place of y.
         if (choice.splits > 1) step.bindings[4] = step.bindings[5];
         step.bindings[5] = Binding::input(1);
       }

@@ -67,9 +67,10 @@ Convolution first_pass(Convolution conv, Smoothing smoothing, const Limits& limi
   Filter& filter = conv.filter;
   const Smooth kind = filter.smooth;
   const bool is_swish = kind == Smooth::hardswish || (kind == Smooth::silu && limits.inlines_silu);
-  const bool applies = smoothing == Smoothing::in_loop
-                           ? kind != Smooth::tanh && epilogue_params(conv).aligned
-                           : smoothing == Smoothing::swishes && is_swish;
+  const bool suits_loop = kind != Smooth::tanh && epilogue_params(conv).aligned;
+  const bool applies = smoothing == Smoothing::any ||
+                       (smoothing == Smoothing::in_loop && suits_loop) ||
+                       (smoothing == Smoothing::swishes && is_swish);
   if (!applies || filter.has_slopes || filter.clamps()) filter.smooth = Smooth::none;
   return conv;
 }
@@ -96,7 +97,8 @@ bool ConvolutionShader::can_run(const Convolution& conv) const {
   if (conv.places) {
     const bool is_plain =
         !conv.has_residual && !conv.filter.transposed && conv.filter.smooth == Smooth::none;
-    if (!needs.matrix_units || !is_plain || conv.output_slice.before > 0 ||
+    if (!(needs.matrix_units || needs.places_outputs) || !is_plain ||
+        conv.output_slice.before > 0 ||
         *std::max_element(conv.places->begin(), conv.places->end()) >= conv.y_pitch()) {
       return false;
     }

@@ -25,9 +25,9 @@ Params params_for(const Convolution& conv, Packing packing) {
   return p;
 }
 
-// The smooth activations that a kernel can apply by itself: those of elementwise/swish.h, or for
-// aligned outputs those of convolution/smoothing.h.
-enum class Smoothing { none, swishes, in_loop };
+// The smooth activations that a kernel can apply by itself: those of elementwise/swish.h, for
+// aligned outputs those of convolution/smoothing.h, or any.
+enum class Smoothing { none, swishes, in_loop, any };
 
 // `conv` as such a kernel sees it: without a smooth activation that must be a second pass.
 Convolution first_pass(Convolution conv, Smoothing smoothing, const Limits& limits);

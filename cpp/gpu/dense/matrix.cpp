@@ -185,11 +185,8 @@ void add_matrix(GpuBackend& backend) {
   add_family<Matrix>(backend, "matrix", {MATRIX_F16_VARIANTS(HALF_VARIANT)});
 #define GATED_FLOATS(...) VARIANT(__VA_ARGS__, DType::float32, true)
 #define GATED_HALVES(...) VARIANT(__VA_ARGS__, DType::float16, true)
-  for (const Matrix& variant : std::initializer_list<Matrix>{
-           MATRIX_GATED_F32_VARIANTS(GATED_FLOATS) MATRIX_GATED_F16_VARIANTS(GATED_HALVES)}) {
-    add_gated(backend, std::make_shared<VariantShader<Matrix>>("matrix", suited(variant, backend),
-                                                               backend.limits().architecture));
-  }
+  add_gated_family<Matrix>(backend, "matrix", {MATRIX_GATED_F32_VARIANTS(GATED_FLOATS)});
+  add_gated_family<Matrix>(backend, "matrix", {MATRIX_GATED_F16_VARIANTS(GATED_HALVES)});
 }
 
 }  // namespace mtlconv::gpu

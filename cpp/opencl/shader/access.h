@@ -175,6 +175,10 @@ METAL_FUNC float4 read_slot(Shared shared, uint slot) { return shared.slots[slot
 
 METAL_FUNC void write_slot(Shared shared, uint slot, float4 value) { shared.slots[slot] = value; }
 
+METAL_FUNC float read_float(Shared shared, uint element) {
+  return reinterpret_cast<__local float*>(shared.slots)[element];
+}
+
 METAL_FUNC Table advance(Table table, uint slots) { return {table.slots + slots}; }
 
 METAL_FUNC float4 read_table(Table table, uint slot) { return table.slots[slot]; }
