@@ -14,7 +14,9 @@ struct BlockWeights final : Packed {
 // To write a value and read it again, beyond what that costs in the second-level cache. A layer's
 // own estimate leaves this out, as it is the same for every method.
 double spill_cycles(double bytes, int threads) {
-  return (bytes > threads * 256e3 ? 0.025 * bytes : 0) + 0.2 * std::max(0., bytes - 6e6);
+  const double between_cores = threads > 1 ? 0.1 * bytes : 0;  // Layers share work out differently.
+  return between_cores + (bytes > threads * 256e3 ? 0.025 * bytes : 0) +
+         0.2 * std::max(0., bytes - 6e6);
 }
 
 class BlockKernel final : public Kernel {
