@@ -73,8 +73,11 @@ def _layer(x: Any, outputs: int, size: int = 1, **options: Any) -> Any:
     return conv2d(x, w, padding="same", groups=groups, weights_layout="litert", **options)
 
 
-def _block(size: int, stride: int, expands: bool, projects: bool) -> OpCase:
+def _block(
+    size: int, stride: int, expands: bool, projects: bool, side: int | None = None
+) -> OpCase:
     def function(x: Any) -> Any:
+        x = x[:, :side, :side]
         x = _layer(x, 40, activation="relu6") if expands else x
         x = _layer(x, x.shape[-1], size, stride=stride, activation="silu")
         return _layer(x, 24) if projects else x
@@ -93,6 +96,7 @@ BLOCK_CASES = [
         for size, stride in [(3, 1), (3, 2), (5, 1)]
         for ends in [(True, True), (True, False), (False, True)]
     ),
+    *(_block(size, 1, True, False, side=7) for size in (3, 5)),  # For the kernels that crop.
     OpCase("block", "squeeze-and-excite", _excited, 72),
 ]
 
