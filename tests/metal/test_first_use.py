@@ -15,7 +15,7 @@ WINOGRAD, FUSED, SUMS = "winograd4_32x32", "winograd4_fused_6x16_lean", "dense/w
 RING = "depthwise_ring_single_5x5_2x16"
 TILE, COLUMN = "depthwise_single_3x3_2x2", "depthwise_column_single_5x5_1x4"
 THIN, GROUPED, TABLE = "thin_split_2x4", "grouped4_3x3_4", "direct_constant_2x1"
-DEEP = "deep_4x16_32_lean"
+DEEP = "deep_4x32_8_lean"
 DENSE = Case("conv2d", (1, 6, 8, 8), (8, 3, 3, 8), padding="same", activation="relu")
 WIDE = replace(DENSE, x=(1, 6, 8, 16), w=(16, 3, 3, 16))
 # Each kernel's family, and a layer that takes none of the paths below.
@@ -29,7 +29,7 @@ PLAIN = {
     THIN: ("dense/dense_thin.metal", DENSE),
     GROUPED: ("dense/dense_grouped.metal", replace(DENSE, w=(8, 3, 3, 4))),
     TABLE: ("dense/dense_direct.metal", replace(DENSE, w=(4, 3, 3, 8))),
-    DEEP: ("dense/dense_deep.metal", replace(DENSE, w=(8, 1, 1, 8))),
+    DEEP: ("dense/dense_deep.metal", replace(DENSE, x=(1, 1, 2, 8), w=(8, 1, 1, 8))),
     TILE: (
         "depthwise/depthwise_tile.metal",
         replace(DENSE, op="depthwise", x=(1, 4, 8, 8), w=(8, 3, 3, 1)),
@@ -100,6 +100,8 @@ MISTAKES = {
                                      "dense/dense_direct.metal", "; start <", "; start + 4 <"),
     "a team's second turn": (DEEP, {"x": (1, 6, 8, 1000), "w": (8, 1, 1, 1000)},
                              "dense/dense_deep.metal", "= start + team", "= team"),
+    "a thread's second output": (DEEP, {"x": (3, 1, 1, 1280), "w": (200, 1, 1, 1280)},
+                                 "dense/dense_deep.metal", "(shared, i * A", "(shared, 0 * A"),
     "a multiplier": (TILE, {"w": (16, 3, 3, 1)}, "depthwise/channels.h",
                      "divide(output, conv.group_outputs).quotient", "block % conv.x_pitch"),
     "interleaved tiles": (TILE, {"dilation": (2, 2)} | LARGE, "depthwise/depthwise_tile.metal",

@@ -115,6 +115,7 @@ class BlockMatrix final : public Shader {
                  choice.splits > 8,
                  v_.expands() ? tiling(inputs, v_.ks) + 4 * (inputs > v_.ks * v_.stages) : 0,
                  v_.projects ? tiling(p.gemm.N, v_.bn) + (p.gemm.N - 1) % v_.bn / 8 * 4 : 0,
+                 int64_t{roles->depthwise.in_height} * v_.crop > 64,  // A second band.
                  p.grid.packed_size,
                  p.epilogue.aligned,
                  roles->residual_is_alike};

@@ -43,7 +43,9 @@ struct DenseDeep : Variant {
             images * p.tiles.value * p.blocks.value,
             work(conv),
             {tiling(image_pixels, pixels), tiling(outputs, 4 * slices), tiling(inputs, 4 * teams),
-             tiling(inputs, 4 * teams * fours)}};
+             tiling(inputs, 4 * teams * fours), std::min(ceil_div(inputs, 4 * teams), fours),
+             // The outputs that a thread stores.
+             ceil_div<int64_t>(std::min<int64_t>(image_pixels, pixels), teams / 4)}};
   }
 
   Work work(const Convolution& conv) const {
