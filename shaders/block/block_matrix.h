@@ -115,7 +115,8 @@ struct BlockParams {
   (BLOCK_SPAN(BLOCK_WIDTH, TAPS, STRIDE) * BLOCK_SPAN(BM / BLOCK_WIDTH, TAPS, STRIDE))
 // An expansion has 4 SIMD groups above one another, which take turns at bands of 16 pixels.
 #define BLOCK_ROWS(TAPS, STRIDE, BM, KS, CROP) \
-  (CROP > 0 ? BM * STRIDE * STRIDE : BLOCK_ROUND_UP(BLOCK_PIXELS(TAPS, STRIDE, BM), KS > 0 ? 64 : 4))
+  (CROP > 0 ? BM * STRIDE * STRIDE \
+            : BLOCK_ROUND_UP(BLOCK_PIXELS(TAPS, STRIDE, BM), KS > 0 ? 64 : 4))
 // On NVIDIA's GPUs a slot between two pixels puts them in different banks.
 #define BLOCK_PITCH(LEAN, bytes, BK) (BK * bytes / 16 + (LEAN ? 0 : 1))
 // A chunk's depthwise taps, their bias, and the expansion's, in float32.
@@ -125,9 +126,11 @@ struct BlockParams {
 // stage, through which lean tiles pass their sums first; a record; and the patch's offsets in x.
 #define BLOCK_PATCH_SLOTS(LEAN, bytes, TAPS, STRIDE, BM, BK, KS, STAGES, CROP) \
   BLOCK_ROUND_UP(MATRIX_LARGER( \
-      (LEAN || CROP > 0 ? BLOCK_PIXELS(TAPS, STRIDE, BM) : BLOCK_ROWS(TAPS, STRIDE, BM, KS, CROP)) * \
+      (LEAN || CROP > 0 ? BLOCK_PIXELS(TAPS, STRIDE, BM) \
+                        : BLOCK_ROWS(TAPS, STRIDE, BM, KS, CROP)) * \
           BLOCK_PITCH(LEAN, bytes, BK), \
-      (LEAN ? 1 : STAGES) * MATRIX_STAGE_SLOTS(bytes, BLOCK_ROWS(TAPS, STRIDE, BM, KS, CROP), BK, KS)), 8)
+      (LEAN ? 1 : STAGES) * \
+          MATRIX_STAGE_SLOTS(bytes, BLOCK_ROWS(TAPS, STRIDE, BM, KS, CROP), BK, KS)), 8)
 #define BLOCK_STAGE_SLOTS(LEAN, bytes, BM, BN, BK, KS, GROUPS) \
   MATRIX_LARGER(BN > 0 ? MATRIX_STAGE_SLOTS(bytes, BM, BN, BK) : 0, \
                 LEAN && KS > 0 ? GROUPS * 32 : 0)
@@ -135,5 +138,6 @@ struct BlockParams {
   (MATRIX_BIAS_SLOTS(LEAN, bytes, BN) + \
    MATRIX_LARGER(BLOCK_PATCH_SLOTS(LEAN, bytes, TAPS, STRIDE, BM, BK, KS, STAGES, CROP) + \
                  BLOCK_STAGE_SLOTS(LEAN, bytes, BM, BN, BK, KS, WM * WN) + \
-                 (LEAN ? 0 : BLOCK_RECORD_SLOTS(TAPS, BK)) + BLOCK_ROWS(TAPS, STRIDE, BM, KS, CROP) / 4, \
+                 (LEAN ? 0 : BLOCK_RECORD_SLOTS(TAPS, BK)) + \
+                 BLOCK_ROWS(TAPS, STRIDE, BM, KS, CROP) / 4, \
                  MATRIX_BANDS_SLOTS(LEAN, BN, WM, WN)))

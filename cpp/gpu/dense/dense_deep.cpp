@@ -20,7 +20,7 @@ struct DenseDeep : Variant {
     return asks;
   }
 
-  // The second bound leaves room for the channels of a last, short turn.
+  // The bound leaves room for the channels of a last, short turn.
   bool supports(const Convolution& conv) const {
     return conv.is_pointwise() && inputs_come_in(conv, 4) && conv.filter.in_channels < 1 << 30;
   }
