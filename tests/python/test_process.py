@@ -106,7 +106,7 @@ def test_after_fork(device):
 
         x, w = np.ones((1, 40, 40, 16), np.float32), np.ones((16, 3, 3, 16))
         mtlconv.set_num_threads(2)
-        on_cpu, layer = mtlconv.Conv2d(w, device="cpu"), mtlconv.Conv2d(w)
+        on_cpu, layer = mtlconv.Conv2d(w, device="cpu"), mtlconv.Conv2d(w, precision="strict")
         expected = on_cpu(x)
         queued = layer(mtlconv.to_device(x[:, :4, :4]))
         if os.fork() == 0:
