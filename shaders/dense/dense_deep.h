@@ -19,6 +19,7 @@ struct DeepParams {
 // Pixels and slices of 4 outputs, for a threadgroup; its teams; fours of channels that a team loads
 // together; whether the inputs have gates.
 #define DENSE_DEEP_VARIANTS(X)                     \
+  X(deep_2x16_64, nvidia, 2, 4, 64, 4, false)      \
   X(deep_4x16_32, nvidia, 4, 4, 32, 2, false)      \
   X(deep_4x16_64, nvidia, 4, 4, 64, 4, false)      \
   X(deep_4x32_8, nvidia, 4, 8, 8, 3, false)        \
