@@ -126,3 +126,4 @@ METAL_FUNC void convolve(Source<T> x, Source<T> weights, Source<float> bias, Sou
 #define INSTANTIATE(name, platforms, ...) \
   ON_##platforms(ENTRY(name##_f32, float, __VA_ARGS__) ENTRY(name##_f16, half, __VA_ARGS__))
 DENSE_DEEP_VARIANTS(INSTANTIATE)
+DENSE_DEEP_GATED_VARIANTS(INSTANTIATE)

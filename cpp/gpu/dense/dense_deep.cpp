@@ -70,10 +70,8 @@ struct DenseDeep : Variant {
 }  // namespace
 
 void add_dense_deep(GpuBackend& backend) {
-  for (const DenseDeep& variant : std::initializer_list<DenseDeep>{DENSE_DEEP_VARIANTS(VARIANT)}) {
-    (variant.gated ? add_gated_family<DenseDeep> : add_family<DenseDeep>)(backend, "dense_deep",
-                                                                          {variant});
-  }
+  add_family<DenseDeep>(backend, "dense_deep", {DENSE_DEEP_VARIANTS(VARIANT)});
+  add_gated_family<DenseDeep>(backend, "dense_deep", {DENSE_DEEP_GATED_VARIANTS(VARIANT)});
 }
 
 }  // namespace mtlconv::gpu
