@@ -65,8 +65,6 @@ class Race {
         trial_.run(timed.program);
         trial_.wait();
         timed.choice.seconds = trial_.time(timed.program, choice.seconds, 1e-4);
-        // A driver launches by a step's seconds, and a tuned choice will come with these.
-        if (!timings.empty()) timed.program = trial_.compile(timed.choice);
         timings.push_back(std::move(timed));
       } catch (const DeviceError&) {
         if (!obstacle(backend, whole, choice, true, true)) throw;

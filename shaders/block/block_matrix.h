@@ -88,10 +88,8 @@ struct BlockParams {
   X(block_matrix_expand_3x3_s2_32x16, nvidia, false, 3, 2, 32, 0, 16, 32, 4, 1, 4, 0) \
   X(block_matrix_expand_3x3_64x8_crop, nvidia, false, 3, 1, 64, 0, 8, 32, 4, 1, 6, 8) \
   X(block_matrix_expand_3x3_64x16_crop, nvidia, false, 3, 1, 64, 0, 16, 32, 4, 1, 6, 8) \
-  X(block_matrix_expand_3x3_64x32_crop, nvidia, false, 3, 1, 64, 0, 32, 16, 4, 1, 4, 8) \
   X(block_matrix_expand_3x3_128x16_crop, nvidia, false, 3, 1, 128, 0, 16, 32, 4, 1, 4, 9) \
   X(block_matrix_expand_3x3_128x8_crop, nvidia, false, 3, 1, 128, 0, 8, 32, 4, 1, 4, 9) \
-  X(block_matrix_expand_3x3_128x32_crop, nvidia, false, 3, 1, 128, 0, 32, 16, 4, 1, 3, 9) \
   X(block_matrix_expand_3x3_s2_32x16_crop, nvidia, false, 3, 2, 32, 0, 16, 32, 4, 1, 4, 14) \
   X(block_matrix_expand_5x5_64x16_crop, nvidia, false, 5, 1, 64, 0, 16, 32, 4, 1, 6, 8) \
   X(block_matrix_expand_5x5_64x8_crop, nvidia, false, 5, 1, 64, 0, 8, 32, 4, 1, 6, 8) \
