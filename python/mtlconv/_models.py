@@ -53,7 +53,7 @@ def _dequantized(x: Any, scale: float, zero_point: float) -> Any:
 
 
 class Model:
-    """A network, from `load` or `trace`. A call is one program, with one wait at most.
+    """A network, from `load`, `trace` or `from_torch`. A call is one program, with one wait at most.
 
     A model takes any sizes that it leaves free, pickles, and can be called from several threads.
     Where a method takes `shapes`, that is one for each input, or none if the model fixes them.
@@ -234,7 +234,14 @@ def trace(
         made = function(*inputs)
         return made if isinstance(made, tuple | list) else (made,)
 
-    inputs: list[_core._Port] = [(name, None, 0, 0) for name in _parameter_names(function)]
-    return Model(
-        _core.trace_model("trace", results, (device, dtype, precision), inputs, []), results
-    )
+    return traced("trace", results, function, (device, dtype, precision))
+
+
+def traced(
+    op: str,
+    results: Callable[..., Sequence[object]],
+    named_like: Callable[..., object],
+    storage: _core._Storage,
+) -> Model:
+    inputs: list[_core._Port] = [(name, None, 0, 0) for name in _parameter_names(named_like)]
+    return Model(_core.trace_model(op, results, storage, inputs, []), results)

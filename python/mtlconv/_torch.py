@@ -1,40 +1,64 @@
-"""Layers from PyTorch modules."""
+"""Layers and models from PyTorch modules."""
 
 import warnings
 from collections.abc import Iterator
 from typing import Any
 
 from ._layers import Conv2d, ConvTranspose2d, Depthwise, Layer
+from ._models import Model, traced
 
 _PADDING_MODES = {"zeros": "zeros", "replicate": "edge", "reflect": "reflect", "circular": "wrap"}
 
 
-def from_torch(module: Any, **options: Any) -> Layer:
-    """Make a layer from a torch.nn.Conv2d or ConvTranspose2d, copying its weights.
+def from_torch(module: Any, **options: Any) -> Any:
+    """Make a Layer of a torch.nn.Conv2d or ConvTranspose2d, or a Model of any other module.
+
+    Either has its own copy of the weights. A Model takes `trace`'s options. It exports the module
+    for each new set of shapes, and raises ValueError then with a list of what it cannot run.
 
     The layer takes NCHW unless `options` say otherwise; they also override the module's own.
     Weight norm, spectral norm and pruning are applied. Other hooks are not, and give a warning.
 
     >>> import torch
-    >>> layer = mtlconv.from_torch(torch.nn.Conv2d(3, 8, 3, padding=1), activation="relu")
-    >>> layer(np.ones((1, 3, 16, 16))).shape
+    >>> conv = torch.nn.Conv2d(3, 8, 3, padding=1)
+    >>> mtlconv.from_torch(conv, activation="relu")(np.ones((1, 3, 16, 16))).shape
     (1, 8, 16, 16)
+    >>> model = mtlconv.from_torch(torch.nn.Sequential(conv, torch.nn.MaxPool2d(2)))
+    >>> model(np.ones((1, 3, 16, 16))).shape
+    (1, 8, 8, 8)
     """
     import torch
 
-    if not isinstance(module, torch.nn.Conv2d | torch.nn.ConvTranspose2d):
+    if not isinstance(module, torch.nn.Module):
         raise TypeError(
-            "from_torch: module must be a torch.nn.Conv2d or ConvTranspose2d, "
-            f"but is a {type(module).__name__}"
+            f"from_torch: module must be a torch.nn.Module, but is a {type(module).__name__}"
         )
     if any(map(torch.nn.parameter.is_lazy, module.parameters())):
         raise ValueError("from_torch: module must have weights, but is lazy and has not yet run")
+    if isinstance(module, torch.nn.Conv2d | torch.nn.ConvTranspose2d):
+        return _layer(module, options)
+    return _model(module, **options)
+
+
+def _model(
+    module: Any, *, device: str | None = None, dtype: Any = None, precision: str = "default"
+) -> Model:
+    from .importers.aten import exported
+
+    own = exported.owned_copy(module)
+    storage = device, dtype, precision
+    return traced("from_torch", lambda *x: exported.run(own, x), own.forward, storage)
+
+
+def _layer(module: Any, options: dict[str, Any]) -> Layer:
+    import torch
+
     for departure in _departures(module):
         warnings.warn(
             f"from_torch: {type(module).__name__} {departure}, but the layer does only what a "
             "plain convolution with its weights and options would",
             RuntimeWarning,
-            stacklevel=2,
+            stacklevel=3,
         )
 
     w, b = _next_weights(module)

@@ -16,6 +16,8 @@ from pathlib import Path
 from unittest.mock import MagicMock
 
 ENTRIES = json.loads(Path(__file__).with_name("models.json").read_text())
+# For the tests of PyTorch's modules.
+WEIGHTS = [x["timm"] for x in ENTRIES if "timm" in x] + ["vit_tiny_patch16_224.augreg_in21k_ft_in1k"]
 # The last release whose wheel has the cases.
 CASES_WHEEL, CASES_FOLDER = "onnx==1.22.0", "onnx/backend/test/data"
 # The same wheels on any machine.
@@ -31,16 +33,23 @@ def download(requirement, scratch):
     return zipfile.ZipFile(next(folder.glob("*.whl")))
 
 
-def export(entry, path):
-    import torch
-
-    if "timm" not in sys.modules:  # It imports torchvision for its data loaders alone.
+def import_timm():
+    if "timm" not in sys.modules and not importlib.util.find_spec("torchvision"):
+        # It imports torchvision for its data loaders alone.
         for part in "", ".datasets", ".ops", ".ops.misc", ".transforms", ".transforms.functional":
             module = MagicMock(__path__=[], __spec__=None, FrozenBatchNorm2d=type("Absent", (), {}))
             sys.modules[f"torchvision{part}"] = module
-    import timm
+    return importlib.import_module("timm")
 
-    network = timm.create_model(f"hf-hub:timm/{entry['timm']}", pretrained=True).eval()
+
+def pretrained(name):
+    return import_timm().create_model(f"hf-hub:timm/{name}", pretrained=True).eval()
+
+
+def export(entry, path):
+    import torch
+
+    network = pretrained(entry["timm"])
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         torch.onnx.export(
@@ -48,7 +57,17 @@ def export(entry, path):
         )
 
 
+def save_weights(folder, scratch):
+    import torch
+
+    for name in WEIGHTS:
+        if not (folder / (file := f"{name.partition('.')[0]}.pt")).exists():
+            torch.save(pretrained(name).state_dict(), scratch / file)
+            (scratch / file).rename(folder / file)
+
+
 def main(folder):
+    has_timm = all(map(importlib.util.find_spec, ("torch", "timm")))
     folder.mkdir(parents=True, exist_ok=True)
     entries = [entry for entry in ENTRIES if not (folder / entry["file"]).exists()]
     requirements = {entry["wheel"] for entry in entries if "wheel" in entry}
@@ -64,12 +83,14 @@ def main(folder):
                 path.write_bytes(wheels[entry["wheel"]].result().read(entry["member"]))
                 if hashlib.sha256(path.read_bytes()).hexdigest() != entry["sha256"]:
                     sys.exit(f"{entry['file']} does not have its checksum")
-            elif all(map(importlib.util.find_spec, ("torch", "timm"))):
+            elif has_timm:
                 export(entry, path)
             else:
                 print(f"Left out {entry['file']}, which needs PyTorch and timm.")
                 continue
             path.rename(folder / entry["file"])
+        if has_timm:
+            save_weights(folder, scratch)
         if CASES_WHEEL in wheels:
             wheel = wheels[CASES_WHEEL].result()
             wheel.extractall(scratch, [x for x in wheel.namelist() if x.startswith(CASES_FOLDER)])

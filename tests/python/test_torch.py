@@ -58,8 +58,8 @@ def test_from_torch_warns_of_a_forward_that_it_cannot_follow(torch):
 
 
 def test_what_torch_cannot_hand_over(torch):
-    with pytest.raises(TypeError, match=r"^from_torch: .*Conv1d"):
-        mtlconv.from_torch(torch.nn.Conv1d(1, 1, 1))
+    with pytest.raises(TypeError, match=r"^from_torch: .*Module, but is a Tensor"):
+        mtlconv.from_torch(torch.ones(1))
     with pytest.raises(ValueError, match=r"^from_torch: .*lazy"):
         mtlconv.from_torch(torch.nn.LazyConv2d(1, 1))
     with pytest.raises(TypeError, match=r"^depthwise: x .*detach"):

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from .. import _core, _model_arguments
 from .._layers import LAYERS
-from . import chain, layers, model, models, ops, overhead, sweep
+from . import chain, compiled, layers, model, models, ops, overhead, sweep
 from .measure import Report, Row, WrongResult, describe_run, without_tuning_cache
 from .report import is_wanted, print_block
 
@@ -21,6 +21,7 @@ _SUITES = {
     "overhead": (overhead.measure, overhead.show, None),
     "ops": (ops.measure, ops.show, None),
     "models": (models.measure, models.show, models.plot),
+    "torch": (compiled.measure, compiled.show, None),
 }
 _MODEL = model.measure, model.show, None
 
@@ -40,7 +41,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar=f"{{{','.join(_SUITES)}}} or MODEL",
         help="layers of real networks (the default); unusual shapes; a sweep over channels and "
         "sizes; MobileNetV2's chain of convolutions; the overhead of a call on the CPU; the ops "
-        "between convolutions; a list of models; or one model's file",
+        "between convolutions; a list of models; modules through torch.compile; or one model's file",
     )
     _model_arguments.add_arguments(parser)
     add("--device", help="default: the first GPU, else the CPU")

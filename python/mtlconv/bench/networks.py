@@ -27,38 +27,37 @@ from .torch_conv import LAYOUTS, use_cudnn_at_its_best
 # Compiling takes most of the run, so only the first four meet torch.compile.
 _COMPILED = "mobilenet_v2", "efficientnet_b0", "resnet18", "convnext_tiny"
 NAMES = *_COMPILED, "mobilenet_v3_small", "shufflenet_v2_x1_0", "regnet_y_400mf"
-_IMAGE = 3, 224, 224
+IMAGE = 3, 224, 224
 _CALLS = 20
 # Of the largest output. Untrained networks magnify rounding errors.
-_TOLERANCE = {"float32": 1e-3, "float16": 0.1}
+TOLERANCE = {"float32": 1e-3, "float16": 0.1}
 
 
-def _network(name: str) -> Module:
+def enlivened(network: Module, device: str) -> Module:
     """With random weights, but values that neither die out nor pass its blocks by."""
-    torch.manual_seed(0)
-    network = torchvision.models.get_model(name).cuda().eval().requires_grad_(False)
+    network = network.to(device).eval().requires_grad_(False)
     for module in network.modules():
         if isinstance(module, torch.nn.BatchNorm2d):
             module.train().momentum = 1
             module.bias.fill_(1)
-        if hasattr(module, "layer_scale"):
-            module.layer_scale.fill_(0.3)
-    network(torch.randn(8, *_IMAGE, device="cuda"))
+        for name, parameter in module.named_parameters(recurse=False):
+            if name in ("layer_scale", "gamma"):
+                parameter.fill_(0.3)
+    network(torch.randn(8, *IMAGE, device=device))
     return network.eval()
 
 
-def _exported(network: Module) -> bytes:
+def exported(network: Module) -> bytes:
     file = io.BytesIO()
     options = {"input_names": ["x"], "dynamic_axes": {"x": {0: "batch"}}, "opset_version": 17}
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        torch.onnx.export(
-            network, torch.zeros(1, *_IMAGE, device="cuda"), file, dynamo=False, **options
-        )
+        x = next(network.parameters()).new_zeros(1, *IMAGE)
+        torch.onnx.export(network, x, file, dynamo=False, **options)
     return file.getvalue()
 
 
-def _queued(call: Callable[[], object], wait: Callable[[], object]) -> Timer:
+def queued(call: Callable[[], object], wait: Callable[[], object]) -> Timer:
     def run() -> None:
         for _ in range(_CALLS):
             call()
@@ -69,16 +68,16 @@ def _queued(call: Callable[[], object], wait: Callable[[], object]) -> Timer:
 
 class _Contest:
     def __init__(self, network: Module, dtype: str, batch: int) -> None:
-        self.x = torch.randn(batch, *_IMAGE, device="cuda").to(getattr(torch, dtype))
+        self.x = torch.randn(batch, *IMAGE, device="cuda").to(getattr(torch, dtype))
         self.expected = network(self.x.float())
-        self.tolerance = _TOLERANCE[dtype]
+        self.tolerance = TOLERANCE[dtype]
 
     def ours(self, model: Model) -> tuple[Timer, float]:
         """Also returns its error."""
         y = torch.full_like(self.expected, torch.nan, dtype=self.x.dtype)
         torch.cuda.synchronize()
         x, out = from_dlpack(self.x, copy=False), from_dlpack(y, copy=False)
-        timer = _queued(lambda: model(x, out=out), functools.partial(synchronize, x.device))
+        timer = queued(lambda: model(x, out=out), functools.partial(synchronize, x.device))
         timer()
         return timer, check("the model", y.float(), self.expected, self.tolerance)
 
@@ -101,7 +100,7 @@ class _Contest:
         def replay(operands: object = (network, x, y)) -> None:  # The graph holds only addresses.
             graph.replay()
 
-        return _queued(replay, torch.cuda.synchronize)
+        return queued(replay, torch.cuda.synchronize)
 
 
 def _measure(
@@ -135,8 +134,9 @@ def measure(args: argparse.Namespace) -> Iterator[Row]:
     use_cudnn_at_its_best()
     torch.cuda.set_device(int(args.device.partition(":")[2] or 0))
     for name in progress(names, str):
-        network = _network(name)
-        file = _exported(network)
+        torch.manual_seed(0)
+        network = enlivened(torchvision.models.get_model(name), "cuda")
+        file = exported(network)
         for dtype, batch in itertools.product(args.dtype, args.batch):
             model = load(file, device=args.device, dtype=dtype)
             row = {"name": name, "dtype": dtype, "batch": batch, "threads": None}

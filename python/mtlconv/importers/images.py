@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -15,7 +16,7 @@ if TYPE_CHECKING:
     from collections.abc import Sequence
 
     from .._layers import Layer
-    from .parameters import Array, Value
+    from .parameters import Array, Operator, Value
 
 
 def check_rank(x: Value, rank: int, what: str = "its input") -> None:
@@ -69,3 +70,31 @@ def positions(count: int) -> Array:
 def sample(x: Value, rows: Array, columns: Array, mode: str) -> Value:
     check_rank(x, 4)
     return arrays.computed(lambda t: ops.sample(t, rows, columns, mode=mode), x)
+
+
+def on_nhwc(function: Operator, x: Value, *arguments: Any, **options: Any) -> Value:
+    check_rank(x, 4)
+    y = arrays.computed(
+        lambda t: function(t, *arguments, **options), arrays.transpose(x, (0, 2, 3, 1))
+    )
+    return arrays.transpose(y, (0, 3, 1, 2))
+
+
+def sample_axes(x: Value, places: dict[int, Array], mode: str) -> Value:
+    """Read some axes of x at these coordinates."""
+    places = {
+        axis: at
+        for axis, at in places.items()
+        if len(at) != x.shape[axis] or np.any(at != np.arange(len(at)))
+    }
+    for axes in (2, 3), (1, 2):
+        if x.ndim == 4 and places and places.keys() <= set(axes):
+            pair = [places[i] if i in places else positions(x.shape[i]) for i in axes]
+            if axes == (2, 3):
+                return on_nhwc(ops.sample, x, *pair, mode=mode)
+            return sample(x, pair[0], pair[1], mode)
+    for axis, at in places.items():
+        before, after = x.shape[:axis], x.shape[axis + 1 :]
+        row = arrays.reshape(x, [math.prod(before), 1, x.shape[axis], math.prod(after)])
+        x = sample(row, np.zeros(1), at, mode).reshape(*before, len(at), *after)
+    return x

@@ -5,21 +5,13 @@ from __future__ import annotations
 import math
 from typing import Literal
 
-import numpy as np
-
 from ... import ops
-from .. import arrays
+from .. import arrays, channels
 from ..parameters import Flag, Operator, Value
 
 
 def _flattened(x: Value, axis: int) -> Value:
     return arrays.reshape(x, [*x.shape[:axis], math.prod(x.shape[axis:])])
-
-
-def _per_channel(factor: Value, x: Value) -> Value:
-    if x.ndim < 2 or factor.shape != x.shape[1:2]:
-        raise ValueError(f"shape {factor.shape} does not suit the channels of shape {x.shape}")
-    return arrays.reshape(factor, [x.shape[1], *[1] * (x.ndim - 2)])
 
 
 def _moments(x: Value, axes: list[int]) -> tuple[Value, Value]:
@@ -44,36 +36,18 @@ def batch_normalization(
     opset: int,
     outputs: int,
 ) -> list[Value]:
-    # A variance may lie far outside float16's range, where its root does not.
-    scale, b, mean, var = (
-        _per_channel(each if arrays.is_traced(each) else arrays.cast(each, np.dtype(float)), x)
-        for each in (scale, b, input_mean, input_var)
-    )
+    mean, var = input_mean, input_var
     running = []
     if training_mode or (7 <= opset < 14 and outputs > 1):  # The outputs used to choose the mode.
-        mean, var = _moments(x, [0, *range(2, x.ndim)])
+        mean, var = (each.reshape(-1) for each in _moments(x, [0, *range(2, x.ndim)]))
         for old, new in (input_mean, mean), (input_var, var):
-            step = arrays.multiply(new.reshape(-1), 1 - momentum)
+            step = arrays.multiply(new, 1 - momentum)
             running.append(arrays.add(arrays.multiply(old, momentum), step))
-    factor = arrays.divide(scale, arrays.sqrt(arrays.add(var, epsilon)))
-    shift = arrays.subtract(b, arrays.multiply(mean, factor))
-    y = arrays.add(arrays.multiply(x, factor), shift)
-    return [y if arrays.is_traced(y) else arrays.cast(y, x.dtype), *running]
-
-
-def _group_norm(x: Value, groups: int, scale: Value, bias: Value, epsilon: float) -> Value:
-    factors = _per_channel(scale, x), _per_channel(bias, x)
-    if arrays.is_traced(scale, bias) and not arrays.is_traced(x):
-        ones = np.ones(scale.shape, np.float32)
-        y = _group_norm(x, groups, ones, ones - 1, epsilon)
-        return y * factors[0] + factors[1]
-    last = arrays.transpose(x, [0, *range(2, x.ndim), 1])
-    y = arrays.computed(lambda t: ops.group_norm(t, groups, scale, bias, eps=epsilon), last)
-    return arrays.transpose(y, [0, -1, *range(1, x.ndim - 1)])
+    return [channels.batch_norm(x, scale, b, mean, var, epsilon), *running]
 
 
 def instance_normalization(x: Value, scale: Value, b: Value, /, *, epsilon: float = 1e-5) -> Value:
-    return _group_norm(x, scale.size, scale, b, epsilon)
+    return channels.group_norm(x, scale.size, scale, b, epsilon)
 
 
 def group_normalization(
@@ -93,7 +67,7 @@ def group_normalization(
             arrays.broadcast_to(each.reshape(num_groups, 1), shape).reshape(-1)
             for each in (scale, bias)
         )
-    return _group_norm(x, num_groups, scale, bias, epsilon)
+    return channels.group_norm(x, num_groups, scale, bias, epsilon)
 
 
 def layer_normalization(

@@ -10,7 +10,6 @@ import numpy as np
 from ... import ops
 from .. import arrays, images
 from ..parameters import Array, Axes, Flag, Floats, Operator, Value
-from .windows import on_nhwc
 
 _HALF = np.float32(0.5)
 _TIE = 1e-6  # This near to halfway counts as halfway.
@@ -47,26 +46,6 @@ def _rounded(places: Array, rule: str) -> Array:
     return np.asarray(below + is_above[rule])
 
 
-def _sample(x: Value, places: dict[int, Array], mode: str) -> Value:
-    """Read some axes of x at these coordinates."""
-    places = {
-        axis: at
-        for axis, at in places.items()
-        if len(at) != x.shape[axis] or np.any(at != np.arange(len(at)))
-    }
-    for axes in (2, 3), (1, 2):
-        if x.ndim == 4 and places and places.keys() <= set(axes):
-            pair = [places[i] if i in places else images.positions(x.shape[i]) for i in axes]
-            if axes == (2, 3):
-                return on_nhwc(ops.sample, x, *pair, mode=mode)
-            return images.sample(x, pair[0], pair[1], mode)
-    for axis, at in places.items():
-        before, after = x.shape[:axis], x.shape[axis + 1 :]
-        row = arrays.reshape(x, [math.prod(before), 1, x.shape[axis], math.prod(after)])
-        x = images.sample(row, np.zeros(1), at, mode).reshape(*before, len(at), *after)
-    return x
-
-
 def _counts(shape: list[int], scales: list[float]) -> list[int]:
     if len(scales) != len(shape) or not all(0 < scale < np.inf for scale in scales):
         raise ValueError(f"the scales {scales!r:.100} do not suit sizes of {shape}")
@@ -100,7 +79,7 @@ def upsample(
     for axis, count in enumerate(counts if tuple(counts) != x.shape else ()):
         at = _coordinates("asymmetric", x.shape[axis], count, scales[axis], [0, 1])
         places[axis] = np.ceil(at) if mode == "nearest" and scales[axis] < 1 else at
-    return _sample(x, places, mode)
+    return images.sample_axes(x, places, mode)
 
 
 def resize(
@@ -155,7 +134,7 @@ def resize(
         if (scales[i] != 1 and sizes != shape) or bounds != [0, 1]:
             places[axis] = _coordinates(rule, shape[i], sizes[i], scales[i], bounds)
     chosen = {axis: _rounded(at, nearest_mode) for axis, at in places.items()}
-    y = _sample(x, chosen if mode == "nearest" else places, mode)
+    y = images.sample_axes(x, chosen if mode == "nearest" else places, mode)
     for axis, at in places.items():
         if is_crop and np.any(is_outside := (at < 0) | (at > x.shape[axis] - 1)):
             y = arrays.where(

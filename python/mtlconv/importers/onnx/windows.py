@@ -127,19 +127,11 @@ def conv_transpose(
     return window.lowered(images.convolve(layer, x, w))
 
 
-def on_nhwc(function: Operator, x: Value, *arguments: Any, **options: Any) -> Value:
-    images.check_rank(x, 4)
-    y = arrays.computed(
-        lambda t: function(t, *arguments, **options), arrays.transpose(x, (0, 2, 3, 1))
-    )
-    return arrays.transpose(y, (0, 3, 1, 2))
-
-
 def _pool(function: Operator, x: Value, window: _Geometry, **options: Any) -> Value:
     x = window.raised(x)
     images.reserve_windows(x, math.prod(window.kernel))
     options |= {"padding": window.padding(x, is_pool=True), **window.options}
-    return window.lowered(on_nhwc(function, x, window.kernel, **options))
+    return window.lowered(images.on_nhwc(function, x, window.kernel, **options))
 
 
 def max_pool(
@@ -177,7 +169,7 @@ def average_pool(
 
 def _blocks(function: Operator) -> Operator:
     def operator(x: Value, /, *, blocksize: int, mode: Literal["DCR", "CRD"] = "DCR") -> Value:
-        return on_nhwc(function, x, blocksize, mode)
+        return images.on_nhwc(function, x, blocksize, mode)
 
     return operator
 

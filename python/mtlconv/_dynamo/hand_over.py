@@ -1,0 +1,57 @@
+"""Runs a model on PyTorch's tensors, which are dense and of its type, in order with PyTorch's work."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import torch
+from torch.utils.dlpack import to_dlpack
+
+from .. import _core
+
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+
+    from .._models import Model
+
+
+def through_host(model: Model, inputs: Sequence[Any], device: Any) -> list[Any]:
+    """On the CPU this copies nothing."""
+    results = model._core.call(tuple([x.numpy(force=True) for x in inputs]), ())
+    return [torch.from_numpy(y) for y in results]
+
+
+def _shared(model: Model, inputs: Sequence[Any], device: Any) -> tuple[Any, Any, list[Any]]:
+    # The kernels need 16 bytes of alignment, and PyTorch 2.9 cannot export a slice on MPS.
+    inputs = [
+        x.clone() if x.data_ptr() % 16 or (x.is_mps and x.storage_offset()) else x for x in inputs
+    ]
+    shapes = model._core.output_shapes(tuple([x.shape for x in inputs]))
+    outputs = [torch.empty(shape, dtype=inputs[0].dtype, device=device) for shape in shapes]
+    sources, targets = (
+        tuple([_core.adopt(to_dlpack(x), None) for x in each]) for each in (inputs, outputs)
+    )
+    return sources, targets, outputs
+
+
+def on_cuda(model: Model, inputs: Sequence[Any], device: Any) -> list[Any]:
+    """CUDA orders our stream with the default one, both ways. The host never waits."""
+    sources, targets, outputs = _shared(model, inputs, device)
+    current, default = torch.cuda.current_stream(device), torch.cuda.default_stream(device)
+    if is_aside := current != default:
+        default.wait_stream(current)
+    model._core.call(sources, targets)
+    if is_aside:
+        current.wait_stream(default)
+    return outputs
+
+
+def on_mps(model: Model, inputs: Sequence[Any], device: Any) -> list[Any]:
+    """Nothing orders two command queues. Queued work may also still use the outputs' memory."""
+    sources, targets, outputs = _shared(model, inputs, device)
+    torch.mps.synchronize()
+    try:
+        model._core.call(sources, targets)
+    finally:
+        _core.synchronize(targets[0].device)
+    return outputs
