@@ -17,7 +17,9 @@ from unittest.mock import MagicMock
 
 ENTRIES = json.loads(Path(__file__).with_name("models.json").read_text())
 # For the tests of PyTorch's modules.
-WEIGHTS = [x["timm"] for x in ENTRIES if "timm" in x] + ["vit_tiny_patch16_224.augreg_in21k_ft_in1k"]
+WEIGHTS = [x["timm"] for x in ENTRIES if "timm" in x] + [
+    "vit_tiny_patch16_224.augreg_in21k_ft_in1k"
+]
 # The last release whose wheel has the cases.
 CASES_WHEEL, CASES_FOLDER = "onnx==1.22.0", "onnx/backend/test/data"
 # The same wheels on any machine.

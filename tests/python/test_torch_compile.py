@@ -94,7 +94,9 @@ def test_inputs_as_people_hold_them(place):
 def test_new_sizes_share_one_model(place, dynamic, models):
     def forward(m, x):
         y = F.interpolate(m.inner(x), size=x.shape[2:], mode="bilinear") + x
-        return (y.flatten(2) / y.shape[2] + torch.arange(x.shape[0], device=x.device)[:, None, None]).mT
+        return (
+            y.flatten(2) / y.shape[2] + torch.arange(x.shape[0], device=x.device)[:, None, None]
+        ).mT
 
     module = Wrapped(forward, inner=network(place))
     fast = compiled(module, dynamic=dynamic)

@@ -135,7 +135,9 @@ def random_window(r):
         return nn.Conv2d(8, outputs, size, stride, pair(0, 3), pair(1, 2), groups)
     if kind == 1:
         extra = tuple(r.randrange(step) for step in stride)
-        return nn.ConvTranspose2d(8, outputs, size, stride, padding, extra, groups, True, pair(1, 2))
+        return nn.ConvTranspose2d(
+            8, outputs, size, stride, padding, extra, groups, True, pair(1, 2)
+        )
     if kind == 2:
         return nn.MaxPool2d(size, stride, padding, pair(1, 2), ceil_mode=ceil_mode)
     if kind == 3:
@@ -205,7 +207,9 @@ def test_the_arguments_of_each_attention_kernel(name):
         given = {"attn_bias": bias, "attn_mask": bias, "is_causal": causal, "scale": 0.3}
         rest = [given.get(each, 0) for each in names[3:]]
         model = mtlconv.trace(lambda *x, rest=rest: nodes.operator_of(op)(*x, *rest), device="cpu")
-        right = F.scaled_dot_product_attention(q, k, v, bias if bias is None else mask, 0, causal, scale=0.3)
+        right = F.scaled_dot_product_attention(
+            q, k, v, bias if bias is None else mask, 0, causal, scale=0.3
+        )
         assert_close(model(q, k, v), right)
 
 

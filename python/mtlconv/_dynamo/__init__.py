@@ -75,7 +75,7 @@ class _Compiler:
             weights |= {inputs[index] for index in fixed}
         if is_training:
             pairs = zip(inputs, facts.input_info, strict=False)
-            sources = {node for node, info in pairs if info.requires_grad or not is_plain}
+            sources = {node for node, info in pairs if info.requires_grad}
             trained = _descendants(module.graph, sources if is_plain else set(inputs))
 
         def veto(node: Node) -> str | None:
@@ -106,9 +106,9 @@ def backend(
     inputs: Sequence[Any],
     *,
     options: dict[str, Any] | None = None,
-    mode: str = "default",
+    mode: str = "default",  # Inductor's, so that a call that was written for it still works.
 ) -> Any:
-    compiler = _Compiler(inputs, Options.read(options or {}, mode))
+    compiler = _Compiler(inputs, Options.read(options or {}))
     if _all_need_gradients(module.graph):
         warn(f"\n  every operator: {_GRADIENT}")
         return module.forward

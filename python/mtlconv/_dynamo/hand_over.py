@@ -8,35 +8,42 @@ import torch
 from torch.utils.dlpack import to_dlpack
 
 from .. import _core
+from .options import own_device
 
 if TYPE_CHECKING:
-    from collections.abc import Sequence
+    from collections.abc import Callable, Sequence
 
     from .._models import Model
 
 
-def through_host(model: Model, inputs: Sequence[Any], device: Any) -> list[Any]:
-    """On the CPU this copies nothing."""
-    results = model._core.call(tuple([x.numpy(force=True) for x in inputs]), ())
-    return [torch.from_numpy(y) for y in results]
+def on_cpu(model: Model, inputs: Sequence[Any]) -> list[Any]:
+    """A model on the CPU copies nothing."""
+    arrays = tuple([x.numpy(force=x.requires_grad or x.is_neg()) for x in inputs])
+    return list(map(torch.from_numpy, model._core.call(arrays, ())))
 
 
-def _shared(model: Model, inputs: Sequence[Any], device: Any) -> tuple[Any, Any, list[Any]]:
+def through_host(model: Model, inputs: Sequence[Any]) -> list[Any]:
+    return [y.to(inputs[0].device) for y in on_cpu(model, [x.cpu() for x in inputs])]
+
+
+def _shared(model: Model, inputs: Sequence[Any]) -> tuple[Any, Any, list[Any]]:
     # The kernels need 16 bytes of alignment, and PyTorch 2.9 cannot export a slice on MPS.
     inputs = [
-        x.clone() if x.data_ptr() % 16 or (x.is_mps and x.storage_offset()) else x for x in inputs
+        x.clone() if x.data_ptr() % 16 or x.is_neg() or (x.is_mps and x.storage_offset()) else x
+        for x in inputs
     ]
     shapes = model._core.output_shapes(tuple([x.shape for x in inputs]))
-    outputs = [torch.empty(shape, dtype=inputs[0].dtype, device=device) for shape in shapes]
+    outputs = [inputs[0].new_empty(shape) for shape in shapes]
     sources, targets = (
         tuple([_core.adopt(to_dlpack(x), None) for x in each]) for each in (inputs, outputs)
     )
     return sources, targets, outputs
 
 
-def on_cuda(model: Model, inputs: Sequence[Any], device: Any) -> list[Any]:
+def on_cuda(model: Model, inputs: Sequence[Any]) -> list[Any]:
     """CUDA orders our stream with the default one, both ways. The host never waits."""
-    sources, targets, outputs = _shared(model, inputs, device)
+    sources, targets, outputs = _shared(model, inputs)
+    device = inputs[0].device
     current, default = torch.cuda.current_stream(device), torch.cuda.default_stream(device)
     if is_aside := current != default:
         default.wait_stream(current)
@@ -46,12 +53,20 @@ def on_cuda(model: Model, inputs: Sequence[Any], device: Any) -> list[Any]:
     return outputs
 
 
-def on_mps(model: Model, inputs: Sequence[Any], device: Any) -> list[Any]:
+def on_mps(model: Model, inputs: Sequence[Any]) -> list[Any]:
     """Nothing orders two command queues. Queued work may also still use the outputs' memory."""
-    sources, targets, outputs = _shared(model, inputs, device)
+    sources, targets, outputs = _shared(model, inputs)
     torch.mps.synchronize()
     try:
         model._core.call(sources, targets)
     finally:
         _core.synchronize(targets[0].device)
     return outputs
+
+
+def between(theirs: Any, ours: str) -> Callable[[Model, Sequence[Any]], list[Any]]:
+    if theirs.type == "cpu":
+        return on_cpu
+    if own_device(theirs) != ours:
+        return through_host
+    return on_mps if theirs.type == "mps" else on_cuda

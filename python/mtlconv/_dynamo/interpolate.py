@@ -55,6 +55,7 @@ def keeping_interpolate(module: GraphModule) -> Iterator[None]:
     def point_at(target: object) -> None:
         for node in calls:
             node.target = target
+        if calls:
             module.recompile()
 
     point_at(_interpolate)

@@ -17,7 +17,6 @@ from ..importers.aten import nodes
 from ..importers.aten.evaluate import FLOATS, evaluate
 from ..importers.walk import FAULTS
 from . import hand_over
-from .options import own_device
 from .weights import Snapshot, addresses
 
 if TYPE_CHECKING:
@@ -60,7 +59,9 @@ def _unsettled(numbers: Sequence[Node], data: Sequence[Node]) -> list[int]:
     """Which of the numbers do not follow from the shapes of the data."""
     sizes = (size for node in data for size in nodes.example(node).shape)
     known = {size.node.expr for size in sizes if isinstance(size, torch.SymInt)}
-    varying = {i: x.node.expr for i, x in enumerate(map(nodes.example, numbers)) if hasattr(x, "node")}
+    varying = {
+        i: x.node.expr for i, x in enumerate(map(nodes.example, numbers)) if hasattr(x, "node")
+    }
     return [i for i, x in varying.items() if x not in known and not x.free_symbols <= known]
 
 
@@ -75,9 +76,8 @@ class Island:
         types = {port.dtype for port in self._inputs + self._outputs} & FLOATS.keys()
         widest = "float16" if types == {torch.float16} else "float32"
         self._dtype = getattr(torch, options.dtype or widest)
-        self._shares = options.device_for(part.device) == own_device(part.device) != "cpu"
-        sharing = hand_over.on_mps if part.device.type == "mps" else hand_over.on_cuda
-        self._hand_over = sharing if self._shares else hand_over.through_host
+        self._hand_over = hand_over.between(part.device, options.device_for(part.device))
+        self._is_on_cuda = part.device.type == "cuda"
 
         graph, copies = Graph(), {}
         for node in *part.data, *part.weights, *part.numbers:
@@ -134,7 +134,7 @@ class Island:
 
     def __call__(self, data: Sequence[Any], weights: Sequence[Any], numbers: Sequence[Any]) -> Any:
         # A capture would miss the work on our stream.
-        if self._device.type == "cuda" and torch.cuda.is_current_stream_capturing():
+        if self._is_on_cuda and torch.cuda.is_current_stream_capturing():
             self._leave("a CUDA graph is being captured")
         elif model := self._model(weights, numbers):
             self._call.weights, self._call.numbers = weights, numbers
@@ -147,12 +147,14 @@ class Island:
         return self._eager(*data, *weights, *numbers)
 
     def _run(self, model: Model, data: Sequence[Any]) -> list[Any]:
-        inputs = [
-            (x if port.is_natural else x.permute(port.order)).to(self._dtype).contiguous()
-            for x, port in zip(data, self._inputs, strict=True)
-        ]
-        results = self._hand_over(model, inputs, self._device)
-        return [
-            (y if port.is_natural else y.permute(port.inverse)).to(self._device, port.dtype)
-            for y, port in zip(results, self._outputs, strict=True)
-        ]
+        """Caches are cold here, so even a call of PyTorch's that does nothing takes microseconds."""
+        inputs = []
+        for x, port in zip(data, self._inputs, strict=True):
+            x = x if port.is_natural else x.permute(port.order)
+            x = x if port.dtype is self._dtype else x.to(self._dtype)
+            inputs.append(x if x.is_contiguous() else x.contiguous())
+        results = []
+        for y, port in zip(self._hand_over(model, inputs), self._outputs, strict=True):
+            y = y if port.is_natural else y.permute(port.inverse)
+            results.append(y if port.dtype is self._dtype else y.to(port.dtype))
+        return results

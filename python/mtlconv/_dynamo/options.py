@@ -22,10 +22,9 @@ class Options:
     device: str | None
     dtype: str | None
     precision: str
-    tunes: bool
 
     @classmethod
-    def read(cls, options: dict[str, Any], mode: str) -> Options:
+    def read(cls, options: dict[str, Any]) -> Options:
         if unknown := options.keys() - {"device", "dtype", "precision"}:
             raise ValueError(
                 f"torch.compile: mtlconv's options are 'device', 'dtype' and 'precision', "
@@ -35,8 +34,7 @@ class Options:
         if isinstance(device, torch.device) or device == "mps":
             device = own_device(torch.device(device))
         storage = device, options.get("dtype"), options.get("precision", "default")
-        checked = _core.trace_model("torch.compile", tuple, storage, [], []).storage()
-        return cls(*checked, tunes=mode.startswith("max-autotune"))
+        return cls(*_core.trace_model("torch.compile", tuple, storage, [], []).storage())
 
     def device_for(self, device: Any) -> str:
         return self.device or own_device(device)

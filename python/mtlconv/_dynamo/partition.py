@@ -46,7 +46,9 @@ class Part:
     def __init__(self, device: Any) -> None:
         self.device = device
         self.work: dict[Node, None] = {}
-        self.reached: set[Node] = set()  # Its work, and the views and constants that follow from it.
+        self.reached: set[Node] = (
+            set()
+        )  # Its work, and the views and constants that follow from it.
         self.before: Node | None = None  # The first node that must come after it.
         self.order: list[Node] = []  # All that it runs.
         self.data: list[Node] = []

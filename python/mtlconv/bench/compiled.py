@@ -21,7 +21,7 @@ NAMES = "resnet18", "mobilenetv2_100", "mobilenetv3_small_100", "convnext_atto",
 _PEERS = {"eager": "Eager", "inductor": "Inductor"}
 
 
-def _compiled(network: Any, x: Any, backend: str) -> tuple[Callable[[], Any], float]:
+def _compiled(network: Any, x: Any, backend: Any) -> tuple[Callable[[], Any], float]:
     """Also returns the seconds until its first result, with nothing from an earlier run."""
     import torch
     from torch._inductor import config
@@ -50,16 +50,23 @@ def _measure(args: argparse.Namespace, network: Any, file: bytes, x: Any) -> Row
     for name, layout in LAYOUTS.items() if args.peers else ():
         twin = copy.deepcopy(network).to(memory_format=layout)
         calls[name] = functools.partial(twin, x.contiguous(memory_format=layout))
-    errors = {name: check(name, f().float(), expected, TOLERANCE[dtype]) for name, f in calls.items()}
+    errors = {
+        name: check(name, f().float(), expected, TOLERANCE[dtype]) for name, f in calls.items()
+    }
     model, array = load(file, device=args.device, dtype=dtype), x.numpy(force=True)
+    loaded = functools.partial(model, array if x.is_cpu else to_device(array, device=args.device))
+
+    def only_loaded(*_arguments: object) -> tuple[Any]:
+        """A back end that does nothing else, and so has Dynamo's own cost."""
+        loaded()
+        return (expected,)
+
+    calls["loaded"], calls["dynamo"] = loaded, _compiled(network, x, lambda *_: only_loaded)[0]
     if x.is_cpu:
-        calls["loaded"] = functools.partial(model, array)
         timers = {name: wall_timer(call, 0.1) for name, call in calls.items()}
     else:
-        wait = functools.partial(torch.accelerator.synchronize, x.device)
-        timers = {name: queued(call, wait) for name, call in calls.items()}
-        loaded = functools.partial(model, to_device(array, device=args.device))
-        timers["loaded"] = queued(loaded, functools.partial(synchronize, args.device))
+        waits = functools.partial(synchronize, args.device), torch.accelerator.synchronize
+        timers = {name: queued(call, lambda: [f() for f in waits]) for name, call in calls.items()}
     row |= race(timers, args.rounds) | {"difference": errors["mtlconv"]}
     return row | ({"eager": min(map(row.pop, LAYOUTS))} if args.peers else {})
 
@@ -99,6 +106,7 @@ def _cells(row: Row) -> dict[str, str]:
         "ms": f"{row['mtlconv'] * 1e3:.3f}",
         "Over load, us": f"{(row['mtlconv'] - row['loaded']) * 1e6:.0f}",
         "Over load": f"{row['mtlconv'] / row['loaded'] - 1:.1%}",
+        "Dynamo's part, us": f"{(row['dynamo'] - row['loaded']) * 1e6:.0f}",
     }
     cells |= {title: f"{row[p] / row['mtlconv']:.2f}x" for p, title in _PEERS.items() if p in row}
     for backend, title in ("mtlconv", "Compile, s"), ("inductor", "Inductor's, s"):
