@@ -53,7 +53,7 @@ def _dequantized(x: Any, scale: float, zero_point: float) -> Any:
 
 
 class Model:
-    """A network, from `load`, `trace` or `from_torch`. A call is one program, with one wait at most.
+    """A network, from `load`, `trace` or `from_torch`. A call is one program: one wait at most.
 
     A model takes any sizes that it leaves free, pickles, and can be called from several threads.
     Where a method takes `shapes`, that is one for each input, or none if the model fixes them.

@@ -4,12 +4,16 @@ import pickle
 
 import numpy as np
 import pytest
-from torch_modules import PLACES, Wrapped, assert_close, compiled, pytorch_ran, randomized, torch
+
+pytest.importorskip("torch")
+
+import torch
 
 import mtlconv
 from models.fetch import import_timm
 from mtlconv.bench.unet import unet
 from support import MODELS, require, run_python
+from torch_modules import PLACES, Wrapped, assert_close, compiled, pytorch_ran, randomized
 
 nn = torch.nn
 

@@ -1,4 +1,4 @@
-"""torch.compile(backend="mtlconv") behaves as eager mode does. A warning that is not expected fails."""
+"""torch.compile(backend="mtlconv") behaves as eager mode does. An unexpected warning fails."""
 
 import copy
 import gc
@@ -6,10 +6,14 @@ import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from torch_modules import PLACES, Wrapped, assert_close, compiled, pytorch_ran, randomized, torch
+
+pytest.importorskip("torch")
+
+import torch
 
 from mtlconv._dynamo import island
 from support import run_python
+from torch_modules import PLACES, Wrapped, assert_close, compiled, pytorch_ran, randomized
 
 nn, F = torch.nn, torch.nn.functional
 

@@ -6,11 +6,15 @@ A warning is an error here, so none of them is left to PyTorch.
 import random
 
 import pytest
+
+pytest.importorskip("torch")
+
+import torch
 from torch.utils._pytree import tree_leaves
 
 import mtlconv
 from mtlconv.importers.aten import nodes, norms
-from torch_modules import PLACES, Wrapped, assert_close, compiled, in_float64, randomized, torch
+from torch_modules import PLACES, Wrapped, assert_close, compiled, in_float64, randomized
 
 nn, F = torch.nn, torch.nn.functional
 
@@ -62,7 +66,8 @@ FUNCTIONS = {
         *(x.norm(p, dim=1) for p in (1, torch.inf, -torch.inf)),
     ),
     "products": lambda x: (
-        *(x @ x.mT, x[0, 0] @ x[1, 1].t(), x[0, 0] @ x[0, 0, 0], torch.einsum("nchw,ndhw->ncd", x, x)),
+        *(x @ x.mT, x[0, 0] @ x[1, 1].t(), x[0, 0] @ x[0, 0, 0]),
+        torch.einsum("nchw,ndhw->ncd", x, x),
         torch.addmm(x[0, 0, :, 0], x[0, 0], x[1, 1].T, beta=2, alpha=3),
         torch.baddbmm(x[0, :, :, :9], x[0], x[1].mT, beta=0),
     ),
@@ -75,7 +80,7 @@ FUNCTIONS = {
     "views": lambda x: [
         y + 1
         for y in (
-            *(x.flatten(1), x.view(-1, 6), x.permute(0, 2, 3, 1).reshape(2, -1), x.transpose(1, -1)),
+            *(x.flatten(1), x.view(-1, 6), x.permute(0, 2, 3, 1).reshape(2, -1), x.transpose(1, 3)),
             *(x[1, 2:-1:2, None, -3:], x[:1].squeeze(), x[:1].squeeze(1), x[:1].squeeze((0, 2))),
             *(x[:, :1].expand(3, -1, 4, -1, -1), *x.chunk(3, 1), *x.split([2, 7], 2), *x.unbind()),
             *(x.detach(), x[...], x.narrow(1, 2, 3), x.movedim(1, 3), x.unflatten(1, (2, 4))),
@@ -90,7 +95,7 @@ FUNCTIONS = {
         x * x.new_ones(12).cumsum(0) + torch.full_like(x, 2),
     ),
     "padding": lambda x: (
-        *(F.pad(x, (1, 2, 0, 3), mode) for mode in ("constant", "reflect", "replicate", "circular")),
+        *(F.pad(x, (1, 2, 0, 3), how) for how in ("constant", "reflect", "replicate", "circular")),
         *(F.pad(x[0], (2, 1), mode) for mode in ("reflect", "replicate")),
         *(F.pad(x, (1, 2, 2, 1, 1, 0), mode) for mode in ("reflect", "replicate")),
         F.pad(x, (-1, 2, 0, 0, 1, -2), value=0.5),
@@ -100,7 +105,9 @@ FUNCTIONS = {
         for pool in (F.adaptive_avg_pool2d, F.adaptive_max_pool2d)
         for y, size in ((x, 1), (x, (3, 4)), (x[0], (4, 5)), (x, (11, None)))
     ],
-    "1-D pools": lambda x: (F.max_pool1d(x[0], 3, 2), F.avg_pool1d(x[0], 2), F.adaptive_avg_pool1d(x[0], 3)),
+    "1-D pools": lambda x: (
+        F.max_pool1d(x[0], 3, 2), F.avg_pool1d(x[0], 2), F.adaptive_avg_pool1d(x[0], 3),
+    ),
     "resizes of other ranks": lambda x: [
         F.interpolate(y, scale_factor=1.5, mode=mode)
         for y, linear in ((x[0], "linear"), (x[None], "trilinear"))

@@ -1,12 +1,9 @@
-"""What the tests of PyTorch's graphs share. Importing it skips a test file without PyTorch."""
+"""What the tests of PyTorch's graphs share."""
 
 import copy
 
-import pytest
-
-torch = pytest.importorskip("torch")
-
-from torch.utils._pytree import tree_flatten, tree_map_only  # noqa: E402
+import torch
+from torch.utils._pytree import tree_flatten, tree_map_only
 
 # Where PyTorch's own tensors may be.
 PLACES = ["cpu", *["cuda"] * torch.cuda.is_available(), *["mps"] * torch.mps.is_available()]

@@ -1,4 +1,4 @@
-"""Runs a model on PyTorch's tensors, which are dense and of its type, in order with PyTorch's work."""
+"""Runs a model on dense tensors of PyTorch's, of its own type, in order with PyTorch's work."""
 
 from __future__ import annotations
 

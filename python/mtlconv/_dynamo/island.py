@@ -147,7 +147,7 @@ class Island:
         return self._eager(*data, *weights, *numbers)
 
     def _run(self, model: Model, data: Sequence[Any]) -> list[Any]:
-        """Caches are cold here, so even a call of PyTorch's that does nothing takes microseconds."""
+        """Caches are cold here, so even an idle call of PyTorch's takes microseconds."""
         inputs = []
         for x, port in zip(data, self._inputs, strict=True):
             x = x if port.is_natural else x.permute(port.order)

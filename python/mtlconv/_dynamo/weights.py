@@ -41,7 +41,7 @@ def _batch_counters(weights: Sequence[Any]) -> list[Any]:
     buffers = [x for x in weights if x.ndim == 1 and not isinstance(x, torch.nn.Parameter)]
     holders = gc.get_referrers(*buffers) if buffers else []
     counters = (each.get("num_batches_tracked") for each in holders if isinstance(each, dict))
-    return [x for x in counters if torch.is_tensor(x) and not x.is_inference()]
+    return [x for x in counters if isinstance(x, torch.Tensor) and not x.is_inference()]
 
 
 def _after_step(optimizer: Any, *_arguments: object) -> None:

@@ -41,7 +41,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar=f"{{{','.join(_SUITES)}}} or MODEL",
         help="layers of real networks (the default); unusual shapes; a sweep over channels and "
         "sizes; MobileNetV2's chain of convolutions; the overhead of a call on the CPU; the ops "
-        "between convolutions; a list of models; modules through torch.compile; or one model's file",
+        "between convolutions; a list of models; modules through torch.compile; or one "
+        "model's file",
     )
     _model_arguments.add_arguments(parser)
     add("--device", help="default: the first GPU, else the CPU")

@@ -9,7 +9,7 @@ from torch import nn
 
 
 def _twice(inputs: int, outputs: int) -> Any:
-    layers = []
+    layers: list[Any] = []
     for count in inputs, outputs:
         layers += nn.Conv2d(count, outputs, 3, padding=1, bias=False), nn.BatchNorm2d(outputs)
         layers.append(nn.ReLU(inplace=True))

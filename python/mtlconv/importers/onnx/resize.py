@@ -7,7 +7,6 @@ from typing import Literal
 
 import numpy as np
 
-from ... import ops
 from .. import arrays, images
 from ..parameters import Array, Axes, Flag, Floats, Operator, Value
 
