@@ -1,12 +1,16 @@
 """The benchmark runs, and refuses a wrong result. No test depends on a speed."""
 
 import argparse
+import importlib.util
 import json
+import re
 
 import pytest
 
 import mtlconv
+from models.fetch import import_timm
 from mtlconv import bench
+from support import require
 
 LAYER = {"origin": "test", "input": [9, 8, 4], "out_channels": 4, "kernel": [3, 3]}
 LAYER |= {
@@ -52,6 +56,16 @@ def test_a_wrong_result_is_not_timed(layers, monkeypatch, capsys):
     for words in layers, ["overhead"]:
         assert run(*words, "--no-peers") == 1
         assert "error: " in capsys.readouterr().err
+
+
+def test_a_module_through_torch_compile(monkeypatch, capsys):
+    torch = pytest.importorskip("torch")
+    require(importlib.util.find_spec("timm"), "timm, from `make models`")
+    import_timm()
+    monkeypatch.setattr("mtlconv.bench.networks.IMAGE", (3, 16, 16))
+    monkeypatch.setattr(torch, "set_num_threads", lambda count: None)
+    assert run("torch", "--layers=unet", "--threads=1", "--no-peers") == 0
+    assert re.search(r"^\| unet +\| +[\d.]+ \|", capsys.readouterr().out, re.MULTILINE)
 
 
 def test_overhead(capsys):

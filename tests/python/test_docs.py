@@ -40,6 +40,18 @@ def test_the_table_of_operators(title, package):
     )
 
 
+def test_the_table_of_pytorch_s_operators():
+    pytest.importorskip("torch")
+    from mtlconv.importers.aten.nodes import OPERATORS
+
+    section = (ROOT / "docs/pytorch.md").read_text().partition("## Operators")[2]
+    listed = re.findall(r"`(\w+)`", section.partition("|---")[2])
+    names = {re.sub(r"^mtlconv::|\..*", "", name) for name in OPERATORS}
+    # An entry stands for its variants too, as `clamp` does for `clamp_min`.
+    pairs = {(a, b) for a in listed for b in names if re.fullmatch(rf"{a}(_.*|\dd)?", b)}
+    assert {a for a, _ in pairs} == set(listed) and {b for _, b in pairs} == names
+
+
 def test_every_op_is_in_the_reference():
     section = (ROOT / "docs/python.md").read_text().partition("## Ops")[2].partition("\n#")[0]
     assert set(mtlconv.ops.__all__) <= set(re.findall(r"`(\w+)", section))
