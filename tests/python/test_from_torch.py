@@ -1,6 +1,7 @@
 """from_torch on whole modules, and timm's published networks both ways."""
 
 import pickle
+import threading
 
 import numpy as np
 import pytest
@@ -92,6 +93,23 @@ def test_a_refusal_lists_all_that_cannot_run():
     assert "it changes its own 1.running_mean" in text
 
 
+@pytest.mark.parametrize("first", [None, torch.zeros(2)])
+def test_an_attribute_may_be_a_cache_but_not_state(first):
+    def cached(m, x):
+        m.last, m.kept = x, torch.arange(2.0) if m.kept is None else m.kept
+        return x + m.kept
+
+    def summed(m, x):
+        m.kept = x if m.kept is None else x + m.kept
+        return m.kept
+
+    with torch.device("meta"):
+        y = mtlconv.from_torch(Wrapped(cached, kept=first), device="cpu")([1, 1])
+    assert y.tolist() == [1, 1 + (first is None)]
+    with pytest.raises(ValueError, match="from one call to the next"):
+        mtlconv.from_torch(Wrapped(summed, kept=first))([1, 1])
+
+
 def test_what_cannot_be_exported():
     model = mtlconv.from_torch(nn.Sequential(nn.Conv2d(3, 4, 1)), device="cpu")
     with pytest.raises(ValueError, match=r"^from_torch: .*\(1, 5, 5, 3\).*channel"):
@@ -99,6 +117,8 @@ def test_what_cannot_be_exported():
     assert model(np.ones((1, 3, 5, 5))).shape == (1, 4, 5, 5)
     with pytest.raises(ValueError, match=r"^from_torch: torch.export cannot trace"):
         mtlconv.from_torch(Wrapped(lambda m, x: x if x.sum() > 0 else -x))(np.ones(2))
+    with pytest.raises(TypeError, match=r"^from_torch: the module cannot be copied.*lock"):
+        mtlconv.from_torch(Wrapped(None, lock=threading.Lock()))
     with pytest.raises(TypeError, match="layout"):
         mtlconv.from_torch(nn.ReLU(), layout="NHWC")
 

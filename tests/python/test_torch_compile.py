@@ -1,6 +1,7 @@
 """torch.compile(backend="mtlconv") behaves as eager mode does. An unexpected warning fails."""
 
 import copy
+import functools
 import gc
 import weakref
 from concurrent.futures import ThreadPoolExecutor
@@ -11,6 +12,7 @@ pytest.importorskip("torch")
 
 import torch
 
+import mtlconv
 from mtlconv._dynamo import island
 from support import run_python
 from torch_modules import PLACES, Wrapped, assert_close, compiled, pytorch_ran, randomized
@@ -116,10 +118,10 @@ def test_numbers_among_the_arguments(place):
         assert_close(fast(x, n, f), module(x, n, f))
 
 
-def step(module, x, **options):
+def step(module, x, wrap=lambda step: step, **options):
     with torch.enable_grad():
         module(x).square().sum().backward()
-    torch.optim.Adam(module.parameters(), 0.1, **options).step()
+    wrap(torch.optim.Adam(module.parameters(), 0.1, **options).step)()
 
 
 def recalibrate(module, x):
@@ -137,6 +139,7 @@ CHANGES = {
     "assign": lambda m, x: m.load_state_dict(network(x.device).state_dict(), assign=True),
     "step": step,
     "fused step": lambda m, x: step(m, x, fused=True),
+    "compiled step": lambda m, x: step(m, x, torch.compile(backend="aot_eager"), fused=True),
     "in place": lambda m, x: m[0].weight[:4].neg_(),
     "a buffer": lambda m, x: m[1].running_var.mul_(2),
     "new data": lambda m, x: setattr(m[0].weight, "data", -m[0].weight.data),
@@ -200,6 +203,20 @@ def test_weights_that_never_hold_still_are_left(place, models):
     assert "change at every call" in one_warning(train)[1][0]
     assert len(models) < 20
     assert "convolution" not in pytorch_ran(fast, x)
+
+
+def test_state_in_a_buffer_keeps_no_models(place, models):
+    def forward(m, x):
+        m.state = m.inner(x + m.state).tanh()
+        return m.state
+
+    module, x = Wrapped(forward, inner=nn.Conv2d(4, 4, 1).to(place)), image(place)
+    module.register_buffer("state", torch.zeros_like(x))
+    twin, fast = copy.deepcopy(module), compiled(module)
+    results, _ = one_warning(lambda: [fast(x) for _ in range(30)])
+    assert_close(results, [twin(x) for _ in range(30)])
+    gc.collect()
+    assert len(models) < 20 and not any(model() for model in models)
 
 
 def test_in_place_operators_and_views(place):
@@ -268,10 +285,63 @@ def test_other_types_stay_with_pytorch(name):
     assert "convolution (3)" in line and line.endswith(f"it is in {name}")
 
 
-def test_float32_inside_float16_keeps_its_range(place):
-    wide = Wrapped(lambda m, x: ((x.float() * 1000).square() / 1e6).to(x.dtype))
-    module, x = network(place, wide).half(), image(place).half()
-    check(compiled(module), module, x, 1e-2)
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: ((x.float() * 1000).square() / 1e6).half(),
+        lambda x: x * 1000 / (x.float().square().sum() * 30) * 1000,
+        lambda x: torch.where(x.clamp(max=0.1) >= 0.1, x, -1),
+        lambda x: F.scaled_dot_product_attention(x * 200, x * 200, x),
+        lambda x: torch.baddbmm(x[0, :, :, :1], x[0] * 200, x[0].mT * 200, alpha=1e-5),
+    ],
+    ids=["casts", "a wide number", "a comparison", "attention", "a scaled product"],
+)
+def test_float16_is_as_wide_as_eager_mode_s(function):
+    """PyTorch's kernels for CUDA narrow such a number, so this is for the CPU."""
+    torch.manual_seed(0)
+    same = nn.Conv2d(4, 4, 1, bias=False).half().requires_grad_(False)
+    nn.init.dirac_(same.weight)
+    module = Wrapped(lambda m, x: function(m.same(x)), same=same)
+    check(compiled(module), module, image("cpu").half(), 1e-2)
+
+
+def test_attention_stays_dynamic_until_it_is_too_large(models):
+    def attend(x):
+        return F.scaled_dot_product_attention(x, x, m(x))
+
+    m = nn.Conv2d(2, 2, 1).requires_grad_(False)
+    fast = compiled(attend, dynamic=True)
+    for length in range(5, 16):
+        check(fast, attend, torch.randn(1, 2, length, 4))
+    assert len(models) == 1
+    assert "too much memory" in one_warning(fast, torch.randn(1, 2, 3000, 4))[1][0]
+
+
+def test_a_region_without_gradients_gives_none(place):
+    module = Wrapped(
+        torch.no_grad()(lambda m, x: (m.inner(x), m.inner[0].weight.cumsum(0))),
+        inner=network(place),
+    )
+    with torch.enable_grad():
+        assert not any(y.requires_grad for y in compiled(module)(image(place)))
+
+
+def test_tensors_can_still_grow_and_are_let_go(place, device):
+    module, x = network(place), image(place)
+    y = compiled(module, options={"device": device})(x)
+    storages = [weakref.ref(each.resize_(10**5).untyped_storage()) for each in (x, y)]
+    mtlconv.synchronize(device)
+    del x, y
+    gc.collect()
+    assert not any(storage() is not None for storage in storages)
+
+
+def test_a_long_chain_of_constants(place):
+    def forward(m, x):
+        return m.inner(x), functools.reduce(lambda p, _: p + 1, range(600), x.new_zeros(2))
+
+    module = Wrapped(forward, inner=network(place))
+    assert compiled(module)(image(place))[1].tolist() == [600, 600]
 
 
 def test_autocast(place):

@@ -6,6 +6,7 @@ imported become islands, each a Model, and PyTorch runs what lies between them.
 
 from __future__ import annotations
 
+import math
 from typing import TYPE_CHECKING, Any
 
 import torch
@@ -13,6 +14,7 @@ from functorch.compile import make_boxed_func
 from torch._dynamo.backends.common import aot_autograd
 from torch._guards import TracingContext
 from torch.fx import GraphModule
+from torch.fx.experimental.symbolic_shapes import guard_or_true
 
 from ..importers.aten import nodes
 from ..importers.aten.norms import ATTENTION
@@ -49,7 +51,7 @@ def _has_many_scores(node: Node) -> bool:
     if nodes.name_of(node.target) not in ATTENTION:
         return False
     q, k = (nodes.example(each).shape for each in node.args[:2])
-    return bool((nodes.hint(q[:-1].numel() * k[-2]) or 0) > _MOST_SCORES)
+    return bool(guard_or_true(math.prod(q[:-1]) * k[-2] > _MOST_SCORES))
 
 
 class _Compiler:
@@ -58,9 +60,12 @@ class _Compiler:
     def __init__(self, inputs: Sequence[Any], options: Options) -> None:
         self.options = options
         # Otherwise AOTAutograd unwraps them, and its inputs are not Dynamo's.
-        tensors = filter(torch.is_tensor, inputs)
+        tensors = list(filter(torch.is_tensor, inputs))
         self.is_plain = all(type(x) in (torch.Tensor, torch.nn.Parameter) for x in tensors)
         self.input_count = len(inputs)
+        has_gradients = torch.is_grad_enabled() and any(x.requires_grad for x in tensors)
+        # AOTAutograd's wrapper turns both off.
+        self.has_modes = has_gradients or torch._C._is_any_autocast_enabled()
         self.has_islands = False
         self.shortcut: Callable[..., Any] | None = None
         self.left = ""
@@ -91,10 +96,10 @@ class _Compiler:
         islands: Any = {part: Island(part, self.options) for part in parts}
         module = GraphModule(module, outer_graph(module.graph, survey, islands))
         self.has_islands, self.left = bool(parts), listed(left)
-        # Its wrapper costs 50 us for a network's weights, and has nothing to do in this case.
+        # AOTAutograd's wrapper takes time for each weight, and mostly has nothing to do.
         has_aliases = facts.num_mutated_inp_runtime_indices or facts.num_outputs_aliased
-        if is_plain and not (is_training or has_aliases or torch._C._is_any_autocast_enabled()):
-            self.shortcut = module.forward if not facts.grad_enabled_mutation else None
+        if is_plain and not (self.has_modes or has_aliases) and facts.grad_enabled_mutation is None:
+            self.shortcut = module.forward
         return make_boxed_func(module.forward)
 
     def train(self, module: GraphModule, inputs: object) -> Any:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import torch
 from torch.utils.dlpack import to_dlpack
 
@@ -16,18 +17,14 @@ if TYPE_CHECKING:
     from .._models import Model
 
 
-def on_cpu(model: Model, inputs: Sequence[Any]) -> list[Any]:
-    """A model on the CPU copies nothing."""
-    arrays = tuple([x.numpy(force=x.requires_grad or x.is_neg()) for x in inputs])
-    return list(map(torch.from_numpy, model._core.call(arrays, ())))
-
-
 def through_host(model: Model, inputs: Sequence[Any]) -> list[Any]:
-    return [y.to(inputs[0].device) for y in on_cpu(model, [x.cpu() for x in inputs])]
+    """Tensor.numpy() would leave the caller's tensor unable to grow."""
+    arrays = tuple(np.from_dlpack(x.detach().resolve_neg().cpu()) for x in inputs)
+    return [torch.tensor(y, device=inputs[0].device) for y in model._core.call(arrays, ())]
 
 
 def _shared(model: Model, inputs: Sequence[Any]) -> tuple[Any, Any, list[Any]]:
-    # The kernels need 16 bytes of alignment, and PyTorch 2.9 cannot export a slice on MPS.
+    # GPUs need 16 bytes of alignment, and PyTorch 2.9 cannot export a slice on MPS.
     inputs = [
         x.clone() if x.data_ptr() % 16 or x.is_neg() or (x.is_mps and x.storage_offset()) else x
         for x in inputs
@@ -38,6 +35,12 @@ def _shared(model: Model, inputs: Sequence[Any]) -> tuple[Any, Any, list[Any]]:
         tuple([_core.adopt(to_dlpack(x), None) for x in each]) for each in (inputs, outputs)
     )
     return sources, targets, outputs
+
+
+def on_cpu(model: Model, inputs: Sequence[Any]) -> list[Any]:
+    sources, targets, outputs = _shared(model, inputs)
+    model._core.call(sources, targets)
+    return outputs
 
 
 def on_cuda(model: Model, inputs: Sequence[Any]) -> list[Any]:
@@ -65,8 +68,6 @@ def on_mps(model: Model, inputs: Sequence[Any]) -> list[Any]:
 
 
 def between(theirs: Any, ours: str) -> Callable[[Model, Sequence[Any]], list[Any]]:
-    if theirs.type == "cpu":
-        return on_cpu
     if own_device(theirs) != ours:
         return through_host
-    return on_mps if theirs.type == "mps" else on_cuda
+    return {"cpu": on_cpu, "cuda": on_cuda, "mps": on_mps}[theirs.type]

@@ -42,9 +42,9 @@ def _interpolate(
     )
     if mode != "area" and are_numbers and not (antialias or input.requires_grad):
         # Its kernel for CUDA is among those that autocast widens, and autocast does not know ours.
-        if not torch.is_autocast_enabled("cuda") or not input.is_cuda:
-            return _whole(*arguments)
-        return _whole(input.float(), *arguments[1:])
+        is_narrow = input.dtype in (torch.float16, torch.bfloat16)
+        widens = is_narrow and input.is_cuda and torch.is_autocast_enabled("cuda")
+        return _whole(input.float() if widens else input, *arguments[1:])
     return functional.interpolate(*arguments, antialias)
 
 

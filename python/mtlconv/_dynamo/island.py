@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import threading
 import warnings
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -89,6 +90,7 @@ class Island:
         self._eager = GraphModule({}, graph)
         self._snapshots: dict[tuple[int, ...], Snapshot] = {}
         self._call = threading.local()
+        self._are_parameters: list[bool] | None = None
         self._wasted = 0
         self._has_warned = False
 
@@ -108,18 +110,22 @@ class Island:
             warn(f"\n  a run of {len(self._eager.graph.nodes)} nodes: {reason}")
 
     def _model(self, weights: Sequence[Any], numbers: Sequence[Any]) -> Model | None:
-        key = addresses(weights)
+        if self._are_parameters is None:
+            self._are_parameters = [isinstance(x, torch.nn.Parameter) for x in weights]
+        # Parameters tell modules apart. A buffer may be state, which is new at every call.
+        key = tuple(itertools.compress(at := addresses(weights), self._are_parameters))
         snapshot = self._snapshots.get(key)
-        if snapshot and snapshot.holds(weights):
+        if snapshot and snapshot.addresses == at and snapshot.holds(weights):
             self._wasted = 0
         else:
             self._forget(key)
-            if self._wasted > _MOST_WASTED:
-                self._leave("its weights change at every call")
             snapshot = Snapshot(weights, functools.partial(self._forget, key))
             self._snapshots[key] = snapshot
             if self._wasted > _MOST_WASTED:
+                self._leave("its weights change at every call")
                 return None
+        if not snapshot.models:
+            snapshot.watch_batch_norms(weights)
         variant = tuple([numbers[i] for i in self._unsettled])
         if not (model := snapshot.models.get(variant)):
             if len(snapshot.models) >= _MOST_MODELS:

@@ -58,20 +58,14 @@ class Part:
 
     def gather(self, constants: set[Node]) -> None:
         """Find its order and its inputs."""
-        inside, stack = set(), list(self.work)
-        edge: set[Node] = set()
-        while stack:
-            node = stack.pop()
-            is_folded = (
-                node in constants
-                and node.op == "call_function"
-                and not isinstance(nodes.example(node), nodes.NUMBERS)
-            )
-            if node not in self.reached and not is_folded:
-                edge.add(node)
-            elif node not in inside:
-                inside.add(node)
-                stack += node.all_input_nodes
+
+        def is_outside(node: Node) -> bool:
+            is_number = isinstance(nodes.example(node), nodes.NUMBERS)
+            is_folded = node in constants and node.op == "call_function" and not is_number
+            return node not in self.reached and not is_folded
+
+        inside = nodes.ancestors(self.work, is_outside)
+        edge = {source for node in inside for source in node.all_input_nodes} - inside
         self.order = sorted(inside)
         for node in sorted(edge):
             is_tensor = torch.is_tensor(nodes.example(node))
@@ -152,8 +146,8 @@ def outer_graph(graph: Graph, survey: Survey, functions: dict[Part, Callable[...
 
     def copy(node: Node) -> Node:
         """Views and constants are made where they are first needed."""
-        if node not in copies:
-            copies[node] = outer.node_copy(node, copy)
+        for each in sorted(nodes.ancestors([node], copies.__contains__)):
+            copies[each] = outer.node_copy(each, copies.__getitem__)
         return copies[node]
 
     for node in graph.nodes:

@@ -44,14 +44,18 @@ def _batch_counters(weights: Sequence[Any]) -> list[Any]:
     return [x for x in counters if isinstance(x, torch.Tensor) and not x.is_inference()]
 
 
+@torch.compiler.disable  # type: ignore[untyped-decorator]
+def _forget_stepped(groups: list[Any]) -> None:
+    stepped = {x.data_ptr() for group in groups for x in group["params"] if x.grad is not None}
+    for snapshot in list(_snapshots):
+        if not stepped.isdisjoint(snapshot.addresses):
+            snapshot.forget()
+
+
 def _after_step(optimizer: Any, *_arguments: object) -> None:
     """A fused optimizer leaves the versions as they were."""
-    if not torch.compiler.is_compiling():
-        groups = (group["params"] for group in optimizer.param_groups if group.get("fused"))
-        if stepped := {x.data_ptr() for group in groups for x in group if x.grad is not None}:
-            for snapshot in list(_snapshots):
-                if not stepped.isdisjoint(snapshot.addresses):
-                    snapshot.forget()
+    if fused := [group for group in optimizer.param_groups if group.get("fused")]:
+        _forget_stepped(fused)
 
 
 @functools.cache
@@ -67,14 +71,19 @@ class Snapshot:
 
     def __init__(self, weights: Sequence[Any], forget: Callable[[], object]) -> None:
         self.addresses, self.forget = addresses(weights), forget
-        self.models: dict[Hashable, Model | None] = {}
+        self.models: dict[Hashable, Model] = {}
         self._storages = [weakref.ref(x.untyped_storage(), lambda _: forget()) for x in weights]
         # A tensor that was made in inference mode has no version.
         self._copies = {i: _bits(x).clone() for i, x in enumerate(weights) if x.is_inference()}
-        self._counters = _batch_counters(weights)
+        self._counters: list[Any] = []
         self._versions = self._versions_of(weights)
         _watch_optimizers()
         _snapshots.add(self)
+
+    def watch_batch_norms(self, weights: Sequence[Any]) -> None:
+        """Call this before the first model is made. It takes a pass over Python's objects."""
+        self._counters = _batch_counters(weights)
+        self._versions = self._versions_of(weights)
 
     def _versions_of(self, weights: Sequence[Any]) -> list[int]:
         if self._copies:

@@ -41,6 +41,8 @@ def glu(x: Value, dim: int) -> Value:
 
 
 def addmm(c: Value, a: Value, b: Value, beta: float, alpha: float) -> Value:
+    if alpha != 1:  # Until it is scaled, the product may overflow float16.
+        a, b = (x.astype("float32", copy=False) for x in (a, b))
     y = _times(a @ b, alpha)
     return y + _times(c, beta) if beta else y
 

@@ -29,7 +29,7 @@ def as_operand(value: Any) -> Any:
     if not isinstance(value, torch.Tensor):
         return value
     is_index = value.dtype in (torch.int32, torch.int64)
-    return (value if is_index else value.float()).numpy(force=True)
+    return np.from_dlpack((value if is_index else value.float()).detach().cpu().resolve_neg())
 
 
 def _in_schema_order(node: Node, arguments: Sequence[Any], keywords: dict[str, Any]) -> list[Any]:
@@ -37,21 +37,30 @@ def _in_schema_order(node: Node, arguments: Sequence[Any], keywords: dict[str, A
     return [*arguments, *(keywords.get(each.name, each.default_value) for each in rest)]
 
 
+def _cast(value: Value, dtype: str | None) -> Value:
+    return value.astype(dtype, copy=False) if dtype and isinstance(value, Tensor) else value
+
+
 def _apply(node: Node, arguments: list[Any], keeps_types: bool) -> Any:
     example = nodes.first_example(node)
     dtype = FLOATS.get(example.dtype) if keeps_types else None
-
-    def typed(value: Value) -> Value:
-        return value.astype(dtype, copy=False) if dtype and isinstance(value, Tensor) else value
+    # A wider tensor with no axes does not widen the result, but neither is it narrowed.
+    has_wide_number = nodes.operand_types(node, rank=0) & {torch.float32, torch.float64}
+    inner = "float32" if dtype and has_wide_number else dtype
+    # A comparison does narrow its number.
+    if example.dtype == torch.bool and nodes.operand_types(node) == {torch.float16}:
+        arguments = [float(np.float16(x)) if isinstance(x, float) else x for x in arguments]
 
     def result(value: Value) -> Value:
         if isinstance(value, Tensor):
-            return typed(value)
-        return torch.tensor(np.ascontiguousarray(value)).to(example.device, example.dtype)
+            return _cast(value, dtype)
+        return torch.tensor(np.array(value), dtype=example.dtype, device=example.device)
 
     function = nodes.operator_of(node.target)
     assert function
-    results = function(*(map_aggregate(x, lambda x: typed(as_operand(x))) for x in arguments))
+    results = function(
+        *(map_aggregate(x, lambda x: _cast(as_operand(x), inner)) for x in arguments)
+    )
     return list(map(result, results)) if isinstance(results, list) else result(results)
 
 

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import torch
 from torch.export.graph_signature import InputKind, OutputKind
 from torch.fx import Node
+from torch.utils._pytree import tree_leaves, tree_unflatten
 
 from ..._text import printable
 from ..walk import FAULTS
@@ -36,19 +37,40 @@ def owned_copy(module: Any) -> Any:
     held = (x for each in module.modules() for x in vars(each).values())
     tensors = *module.parameters(), *module.buffers(), *filter(torch.is_tensor, held)
     with torch.inference_mode(False):
-        return copy.deepcopy(module, {id(tensor): _own(tensor) for tensor in tensors})
+        try:
+            return copy.deepcopy(module, {id(tensor): _own(tensor) for tensor in tensors})
+        except (TypeError, RuntimeError) as error:
+            raise TypeError(f"from_torch: the module cannot be copied: {error}") from error
+
+
+class _Probe(torch.nn.Module):  # type: ignore[misc]
+    """torch.export forgets what `forward` assigns. A second call shows whether that matters."""
+
+    def __init__(self, module: Any) -> None:
+        super().__init__()
+        self.module = module
+
+    def _held(self) -> list[Any]:
+        attributes = tree_leaves([vars(each) for each in self.module.modules()])
+        return list(filter(torch.is_tensor, attributes))
+
+    def forward(self, inputs: Sequence[Any], again: Sequence[Any]) -> Any:
+        before, results = self._held(), self.module(*inputs)
+        has_assigned = list(map(id, before)) != list(map(id, self._held()))
+        return results, self.module(*again) if has_assigned else ()
 
 
 def _export(module: Any, shapes: Sequence[tuple[int, ...]]) -> Any:
     with _exporting, torch.inference_mode(False), torch.no_grad(), warnings.catch_warnings():
         warnings.simplefilter("ignore", FutureWarning)  # PyTorch's, about its own code.
-        inputs = tuple(torch.empty(shape, dtype=torch.float32, device="cpu") for shape in shapes)
+        warnings.filterwarnings("ignore", "The tensor attribute")  # _Probe sees to those.
+        inputs = tuple([torch.empty(x, dtype=torch.float32) for x in shapes] for _ in range(2))
         table = torch.export.default_decompositions()
         for op in list(filter(nodes.operator_of, table.keys())):
             del table[op]
         try:
             with torch.autocast("cpu", enabled=False):
-                return torch.export.export(module, inputs, strict=False).run_decompositions(table)
+                return torch.export.export(_Probe(module), inputs).run_decompositions(table)
         except Exception as error:  # Whatever the module's own code raises.
             reason = printable(str(error).strip().partition("\n")[0], 400)
             raise ValueError(
@@ -57,34 +79,34 @@ def _export(module: Any, shapes: Sequence[tuple[int, ...]]) -> Any:
             ) from error
 
 
-def _ancestors(outputs: Sequence[Node]) -> set[Node]:
-    found, stack = set(), list(outputs)
-    while stack:
-        if (node := stack.pop()) not in found:
-            found.add(node)
-            stack += node.all_input_nodes
-    return found
-
-
 def run(module: Any, tensors: Sequence[Tensor]) -> list[Any]:
-    program = _export(module, [x.shape for x in tensors])
+    with torch.device("cpu"):
+        program = _export(module, [x.shape for x in tensors])
     graph, signature = program.graph, program.graph_signature
-    stored, given = program.state_dict | program.constants, iter(tensors)
+    stored = program.state_dict | program.constants
     ports = list(zip(graph.find_nodes(op="placeholder"), signature.input_specs, strict=True))
     weights = {
         node: stored[spec.target] for node, spec in ports if spec.kind != InputKind.USER_INPUT
     }
-    inputs = {node: next(given) for node, _ in ports if node not in weights}
+    inputs = dict(zip((node for node, _ in ports if node not in weights), tensors, strict=False))
     results = list(zip(graph.output_node().args[0], signature.output_specs, strict=True))
-    outputs = [x for x, spec in results if spec.kind == OutputKind.USER_OUTPUT and x is not None]
+    returned = [x for x, spec in results if spec.kind == OutputKind.USER_OUTPUT]
+    outputs, again = (
+        [x for x in tree_leaves(each) if x is not None]
+        for each in tree_unflatten(returned, program.call_spec.out_spec)
+    )
     if not all(isinstance(x, Node) for x in outputs):
         raise ValueError("from_torch: the module must return only tensors")
-    needed = _ancestors(outputs)
+    needed = nodes.ancestors(outputs)
     survey = Survey(graph, weights)
     faults = listed({node: why for node, why in survey.left.items() if node in needed})
     kept = OutputKind.USER_OUTPUT, OutputKind.USER_INPUT_MUTATION
-    if changed := [spec.target for _, spec in results if spec.kind not in kept]:
+    if changed := [
+        spec.target.removeprefix("module.") for _, spec in results if spec.kind not in kept
+    ]:
         faults += f"\n  it changes its own {printable(', '.join(changed))}"
+    if not nodes.ancestors(again).isdisjoint(inputs):
+        faults += "\n  it keeps a tensor in an attribute, from one call to the next"
     if faults:
         raise ValueError(
             f"from_torch: the module has operators that cannot be run, each with its count:{faults}"

@@ -12,6 +12,8 @@ from torch.utils._pytree import tree_leaves
 from . import arithmetic, norms, shapes, windows
 
 if TYPE_CHECKING:
+    from collections.abc import Callable, Iterable
+
     from torch.fx import Node
 
     from ..parameters import Operator
@@ -65,6 +67,11 @@ def first_example(node: Node) -> Any:
     return next(iter(tree_leaves(example(node))), None)
 
 
+def operand_types(node: Node, rank: int | None = None) -> set[Any]:
+    tensors = filter(torch.is_tensor, map(example, node.all_input_nodes))
+    return {x.dtype for x in tensors if rank in (None, x.ndim)}
+
+
 def hint(number: Any) -> Any:
     """A size that may vary, as it was in the trace. None if it depends on a tensor's values."""
     return number.node.hint if hasattr(number, "node") else number
@@ -88,6 +95,18 @@ def is_repeatable(node: Node) -> bool:
     is_random = torch.Tag.nondeterministic_seeded in target.tags
     is_known = target.namespace in ("aten", "prims", "mtlconv")
     return is_known and not (is_random or node.is_impure())
+
+
+def ancestors(
+    ends: Iterable[Node], is_known: Callable[[Node], bool] = lambda node: False
+) -> set[Node]:
+    """These nodes and all that they read, short of those that are known."""
+    found, stack = set(), list(ends)
+    while stack:
+        if (node := stack.pop()) not in found and not is_known(node):
+            found.add(node)
+            stack += node.all_input_nodes
+    return found
 
 
 def label_of(node: Node) -> str:

@@ -66,26 +66,32 @@ def attention(
         raise ValueError("it is in training mode")
     if k.shape[:-2] != q.shape[:-2]:
         raise ValueError("its keys have fewer heads than its queries")
+    # As in PyTorch's kernels: float16 is too coarse for what is then exponentiated.
+    q, k = (x.astype("float32", copy=False) for x in (q, k))
     scores = (q * (q.shape[-1] ** -0.5 if scale is None else scale)) @ arrays.transpose_matrices(k)
     if is_causal:
         scores = ops.where(np.tri(*scores.shape[-2:], dtype=bool), scores, -np.inf)
-    return [(ops.softmax(scores) if mask is None else safe_softmax(scores + mask, -1)) @ v]
+    weights = ops.softmax(scores) if mask is None else safe_softmax(scores + mask, -1)
+    return [weights.astype(v.dtype, copy=False) @ v]
 
 
-# One for each of PyTorch's kernels.
-ATTENTION: dict[str, Operator] = {
-    "_scaled_dot_product_cudnn_attention": lambda q, k, v, mask, _log, dropout, causal, _, scale: (
-        attention(q, k, v, mask, dropout, causal, scale)
-    ),
-    "_scaled_dot_product_efficient_attention": lambda q, k, v, mask, _log, *options: attention(
-        q, k, v, mask, *options
-    ),
-    "_scaled_dot_product_flash_attention": lambda q, k, v, dropout, causal, _, scale: attention(
-        q, k, v, None, dropout, causal, scale
-    ),
-    "_scaled_dot_product_flash_attention_for_cpu": lambda q, k, v, dropout, causal, mask, scale: (
-        attention(q, k, v, mask, dropout, causal, scale)
-    ),
+def _kernel(*places: int | None) -> Operator:
+    """From where its schema has the mask, the dropout, is_causal and the scale."""
+
+    def operator(*given: Value) -> list[Value]:
+        chosen: list[Value] = [None if at is None else given[at] for at in (0, 1, 2, *places)]
+        return attention(*chosen)
+
+    return operator
+
+
+# Their other arguments are for the backward pass, or for what is refused.
+ATTENTION = {
+    "_scaled_dot_product_attention_math_for_mps": _kernel(3, 4, 5, 7),
+    "_scaled_dot_product_cudnn_attention": _kernel(3, 5, 6, 8),
+    "_scaled_dot_product_efficient_attention": _kernel(3, 5, 6, 7),
+    "_scaled_dot_product_flash_attention": _kernel(None, 3, 4, 6),
+    "_scaled_dot_product_flash_attention_for_cpu": _kernel(5, 3, 4, 6),
 }
 
 OPERATORS: dict[str, Operator] = {

@@ -12,7 +12,7 @@ from torch.utils._pytree import tree_leaves
 from ..._models import trace
 from ..._text import printable
 from ..walk import FAULTS
-from . import arithmetic, nodes
+from . import arithmetic, nodes, norms
 from .evaluate import FLOATS, evaluate
 
 if TYPE_CHECKING:
@@ -40,7 +40,8 @@ def _stand_in(node: Node) -> Any:
     example = nodes.example(node)
     if not isinstance(example, torch.Tensor):
         return nodes.hint(example)
-    return torch.tensor(example.is_floating_point(), dtype=example.dtype).expand(_shape(example))
+    value = torch.tensor(example.is_floating_point(), dtype=example.dtype, device="cpu")
+    return value.expand(_shape(example))
 
 
 def _layout(example: Any) -> list[Any]:
@@ -58,6 +59,8 @@ def _type_fault(node: Node, data: list[Node]) -> str | None:
         return "it moves data between devices"
     if any(x.layout != torch.strided for x in (result, *operands)):
         return "it is sparse"
+    if name in norms.ATTENTION and torch.bool in nodes.operand_types(node):
+        return "its mask is in bool"
     if result.dtype in FLOATS:
         odd = [x for x in operands if x.dtype not in (*FLOATS, *_EXACT_AS_FLOATS)]
     elif result.dtype == torch.bool and (name in arithmetic.TESTS or nodes.is_view(node)):
