@@ -100,10 +100,12 @@ class Builder:
                 lambda v=window, n=outputs: self.layer(v, n, self.pick(1, 3), activation="tanh"),
                 lambda v=y: self.layer(v, v.shape[3]) + v,
                 lambda v=y: self.ops.concat([v, parts[-1]], axis=axis),
+                lambda: self.ops.concat(parts[: self.pick(2, 3, 9)], axis=axis),
                 lambda v=window if axis == 3 else y: v,
             )()
             parts.append(self.keep(y))
-        return self.ops.concat(self.random.sample(parts, self.pick(2, 3)), axis=axis)
+        chosen = self.pick(parts, self.random.sample(parts, 2), self.random.sample(parts, 3))
+        return self.ops.concat(chosen, axis=axis)
 
     def affine(self, x):
         c = self.broadcastable(x)

@@ -113,6 +113,23 @@ def test_what_the_passes_leave(between, launches, monkeypatch):
     assert model.plan(NCHW).launches == 4 + launches  # With a transposition at each end.
 
 
+@pytest.mark.parametrize("axis", [1, 2])
+def test_a_growing_concatenation_copies_two_parts(axis, monkeypatch):
+    def dense(o, x):
+        parts = [x]
+        for _ in range(8):
+            parts.append(o.mean(o.concat(parts, axis=axis), axis, keepdims=True))
+        # The same parts along another axis, and in another shape, are not the same.
+        flat = [o.reshape(part, (-1,)) for part in parts]
+        return [o.concat(each, axis=at) for each, at in ((parts, axis), (flat, 0))]
+
+    monkeypatch.setenv("MTLCONV_SKIP_PASSES", "share_memory")
+    x, model = GENERATOR.standard_normal(NCHW), mtlconv.trace(lambda x: dense(ops, x), device="cpu")
+    for result, wanted in zip(model(x), dense(numpy_ops, x), strict=True):
+        np.testing.assert_allclose(result, wanted, atol=1e-5)
+    assert model.plan(NCHW).launches <= 8 + 1 + 8 * 2 + 9
+
+
 def test_an_nchw_input_s_padding_is_folded():
     model = mtlconv.trace(
         lambda x: conv(ops.pad(x, ((0, 0), (0, 0), (0, 1), (2, 1)))), device="cpu"

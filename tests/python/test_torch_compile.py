@@ -111,6 +111,7 @@ def test_new_sizes_share_one_model(place, dynamic, models):
     assert len(models) == (1 if dynamic else 2)
 
 
+@pytest.mark.filterwarnings("ignore:(?s)mtlconv left.*between devices")  # A float is on the CPU.
 def test_numbers_among_the_arguments(place):
     module = Wrapped(lambda m, x, n, f: F.pad(m.inner(x), (n, 0)) * f + n, inner=network(place))
     fast, x = compiled(module), image(place)

@@ -5,6 +5,8 @@ import copy
 import torch
 from torch.utils._pytree import tree_flatten, tree_map_only
 
+from mtlconv._dynamo import partition
+
 # Where PyTorch's own tensors may be.
 PLACES = ["cpu", *["cuda"] * torch.cuda.is_available(), *["mps"] * torch.mps.is_available()]
 torch.backends.cudnn.allow_tf32 = False
@@ -32,6 +34,8 @@ def randomized(module):
 
 
 def compiled(module, **options):
+    """These modules are too small to be worth a GPU's hand-over, so all get the CPU's estimates."""
+    partition._COSTS.update(dict.fromkeys(PLACES, partition._COSTS["cpu"]))
     torch.compiler.reset()
     return torch.compile(module, backend="mtlconv", **options)
 

@@ -9,6 +9,7 @@ void split_chains(Graph& graph);
 void recognize_activations(Graph& graph);
 void recognize_norms(Graph& graph);
 void carry_layout(Graph& graph);
+void extend_concatenations(Graph& graph);
 void fold_into_convolutions(Graph& graph);
 void fuse_epilogues(Graph& graph);
 void join_chains(Graph& graph);
@@ -33,6 +34,7 @@ inline constexpr Pass<> kPasses[] = {
     {"recognize_activations", recognize_activations},
     {"recognize_norms", recognize_norms},
     {"carry_layout", carry_layout},
+    {"extend_concatenations", extend_concatenations},
     {"fold_into_convolutions", fold_into_convolutions},
     {"fuse_epilogues", fuse_epilogues},
     {"join_chains", join_chains},

@@ -46,13 +46,14 @@ def on_cpu(model: Model, inputs: Sequence[Any]) -> list[Any]:
 def on_cuda(model: Model, inputs: Sequence[Any]) -> list[Any]:
     """CUDA orders our stream with the default one, both ways. The host never waits."""
     sources, targets, outputs = _shared(model, inputs)
-    device = inputs[0].device
-    current, default = torch.cuda.current_stream(device), torch.cuda.default_stream(device)
-    if is_aside := current != default:
-        default.wait_stream(current)
+    index = inputs[0].get_device()
+    if not torch._C._cuda_getCurrentRawStream(index):  # Quicker than making Stream objects.
+        model._core.call(sources, targets)
+        return outputs
+    current, default = torch.cuda.current_stream(index), torch.cuda.default_stream(index)
+    default.wait_stream(current)
     model._core.call(sources, targets)
-    if is_aside:
-        current.wait_stream(default)
+    current.wait_stream(default)
     return outputs
 
 
