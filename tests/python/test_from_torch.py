@@ -36,6 +36,7 @@ def test_a_model_owns_its_weights_at_every_size(device, dtype):
     results = list(map(model, inputs))
     assert isinstance(model, mtlconv.Model) and results[0].dtype == dtype
     assert_close(results, expected, 1e-4 if dtype == "float32" else 1e-2)
+    assert any(row.layers.startswith("0.down.0") for row in model.profile(inputs[0].shape))
 
 
 def test_a_saved_model_and_a_pickle_need_no_pytorch(tmp_path):

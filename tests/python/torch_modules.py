@@ -5,7 +5,7 @@ import copy
 import torch
 from torch.utils._pytree import tree_flatten, tree_map_only
 
-from mtlconv._dynamo import partition
+from mtlconv._dynamo.partition import _COSTS
 
 # Where PyTorch's own tensors may be.
 PLACES = ["cpu", *["cuda"] * torch.cuda.is_available(), *["mps"] * torch.mps.is_available()]
@@ -35,7 +35,7 @@ def randomized(module):
 
 def compiled(module, **options):
     """These modules are too small to be worth a GPU's hand-over, so all get the CPU's estimates."""
-    partition._COSTS.update(dict.fromkeys(PLACES, partition._COSTS["cpu"]))
+    _COSTS.update(dict.fromkeys(PLACES, _COSTS["cpu"]))
     torch.compiler.reset()
     return torch.compile(module, backend="mtlconv", **options)
 

@@ -39,6 +39,7 @@ def enlivened(network: Module, device: str) -> Module:
     for module in network.modules():
         if isinstance(module, torch.nn.BatchNorm2d):
             module.train().momentum = 1
+            module.weight.fill_(1)
             module.bias.fill_(1)
         for name, parameter in module.named_parameters(recurse=False):
             if name in ("layer_scale", "gamma"):

@@ -112,4 +112,5 @@ def ancestors(
 def label_of(node: Node) -> str:
     """The path of the innermost module that it came from."""
     paths = [path for path, _ in node.meta.get("nn_module_stack", {}).values()]
-    return str(paths[-1] if paths and paths[-1] else node.name)
+    # Its first part is Dynamo's variable, or the module that from_torch wraps it in.
+    return str(paths[-1].partition(".")[2] if paths else "") or str(node.name)
