@@ -89,6 +89,7 @@ def shuffled(x):
     [
         (lambda x: (x - channels()) / channels() * channels() + channels(), 0),
         (lambda x: ops.pad(x, ((0, 0), (0, 0), (1, 2), (0, 1))), 0),
+        (lambda x: x * (0 * channels()) + channels(), 0),
         (lambda x: ops.clip(x, 0, 6) * channels(), 0),
         (lambda x: ops.leaky_relu(x, channels()), 0),
         (lambda x: x * ops.sigmoid(x), 0),

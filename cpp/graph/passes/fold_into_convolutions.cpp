@@ -57,7 +57,7 @@ SharedConstants folded(const Node& node, const Affines& inputs, const Affines& o
   }
   const auto [largest, finite] = magnitudes_of((*weights)[kTaps]);
   if (!finite || !magnitudes_of((*weights)[kBias]).all_finite) return nullptr;
-  if (largest >= 0x1p-13f && largest < kHalfOverflow) return weights;
+  if (largest == 0 || (largest >= 0x1p-13f && largest < kHalfOverflow)) return weights;
   const float before = magnitudes_of(taps).largest_finite;
   return (largest < 1 ? largest >= before : largest <= before) ? weights : nullptr;
 }
