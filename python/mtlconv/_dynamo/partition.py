@@ -34,7 +34,7 @@ class _Costs(NamedTuple):
     byte: float
 
 
-# docs/pytorch.md says where these come from.
+# Orders of magnitude, not fitted. Two waits are most of a hand-over on MPS.
 _COSTS = {
     "cpu": _Costs(20e-6, 2e-6, 25e-6, 1 / 20e9),
     "cuda": _Costs(40e-6, 6e-6, 20e-6, 1 / 1e12),
@@ -46,9 +46,7 @@ class Part:
     def __init__(self, device: Any) -> None:
         self.device = device
         self.work: dict[Node, None] = {}
-        self.reached: set[Node] = (
-            set()
-        )  # Its work, and the views and constants that follow from it.
+        self.reached: set[Node] = set()  # Its work, and the views and constants made of that.
         self.before: Node | None = None  # The first node that must come after it.
         self.order: list[Node] = []  # All that it runs.
         self.data: list[Node] = []
