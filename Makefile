@@ -43,6 +43,9 @@ export PATH := $(PATH):$(POCL)/bin
 test-opencl: export OCL_ICD_VENDORS = $(POCL)/etc/OpenCL/vendors
 endif
 
+# These start hundreds of processes, and without bytecode each would compile its imports again.
+test-python run-standin test-opencl: export PYTHONDONTWRITEBYTECODE =
+
 SOURCES := pyproject.toml CMakeLists.txt \
 	$(shell find $(wildcard cmake cpp python shaders) -type f -not -name '*.pyc')
 TEST_BIN := .venv-test/bin
