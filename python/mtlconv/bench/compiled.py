@@ -75,15 +75,13 @@ def measure(args: argparse.Namespace) -> Iterator[Row]:
     import timm
     import torch
 
-    from .networks import IMAGE, enlivened, exported
+    from .networks import IMAGE, chosen, enlivened, exported
     from .torch_conv import use_cudnn_at_its_best
     from .unet import unet
 
     if args.device.startswith("opencl"):
         raise ValueError("PyTorch has no OpenCL device; choose another with --device")
-    names = [name for name in NAMES if any(text in name for text in args.layers or [""])]
-    if not names:
-        raise ValueError(f"no network matches; the names are {', '.join(NAMES)}")
+    names = chosen(NAMES, args)
     use_cudnn_at_its_best()
     device = args.device.replace("metal", "mps")
     for name in progress(names, str):

@@ -8,7 +8,7 @@ import functools
 import io
 import itertools
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 import torch
 import torchvision
@@ -31,6 +31,13 @@ IMAGE = 3, 224, 224
 _CALLS = 20
 # Of the largest output. Untrained networks magnify rounding errors.
 TOLERANCE = {"float32": 1e-3, "float16": 0.1}
+
+
+def chosen(every: Sequence[str], args: argparse.Namespace) -> list[str]:
+    names = [name for name in every if any(text in name for text in args.layers or [""])]
+    if not names:
+        raise ValueError(f"no network matches; the names are {', '.join(every)}")
+    return names
 
 
 def enlivened(network: Module, device: str) -> Module:
@@ -129,9 +136,7 @@ def _measure(
 
 
 def measure(args: argparse.Namespace) -> Iterator[Row]:
-    names = [name for name in NAMES if any(text in name for text in args.layers or [""])]
-    if not names:
-        raise ValueError(f"no network matches; the names are {', '.join(NAMES)}")
+    names = chosen(NAMES, args)
     use_cudnn_at_its_best()
     torch.cuda.set_device(int(args.device.partition(":")[2] or 0))
     for name in progress(names, str):

@@ -74,20 +74,16 @@ def _type_fault(node: Node, data: list[Node]) -> str | None:
 def _trial_fault(node: Node, data: list[Node]) -> str | None:
     """The operators say what they refuse, so this runs one on the shapes of the trace."""
     known = {each: _stand_in(each) for each in node.all_input_nodes if each not in data}
-    count = 0
 
     def run(*tensors: Tensor) -> list[Any]:
-        nonlocal count
         [result] = evaluate([node], known | dict(zip(data, tensors, strict=True)), [node], True)
-        results = tree_leaves(result)
-        count = len(results)
-        return list(results)
+        return list(tree_leaves(result))
 
     try:
         shapes = trace(run, device="cpu").output_shapes(*(_shape(nodes.example(x)) for x in data))
     except FAULTS as error:
         return printable(str(error), 300)
-    if any(nodes.is_item(user) and user.users and user.args[1] >= count for user in node.users):
+    if any(nodes.is_item(x) and x.users and x.args[1] >= len(shapes) for x in node.users):
         return "only its first result is supported"
     for shape, example in zip(shapes, tree_leaves(nodes.example(node)), strict=False):
         if shape != _shape(example):
