@@ -20,35 +20,22 @@ void check_count(const char* op, const char* name, int64_t value) {
   if (!in_range(value, 1)) refuse(op, name, '=', value, " must be at least 1 and under 2^31");
 }
 
-void check_pair(const char* op, const char* name, Pair pair, int64_t least) {
-  if (in_range(pair.rows, least) && in_range(pair.columns, least)) return;
-  refuse(op, name, '=', Shape{pair.rows, pair.columns}, " must be at least ", least,
-         " and under 2^31");
-}
-
-void check_options(Op op, const Options& options) {
+Geometry check_options(Op op, const Options& options) {
   const char* name = name_of(op);
-  check_pair(name, "stride", options.stride, 1);
-  check_pair(name, "dilation", options.dilation, 1);
-  check_pair(name, "output_padding", options.output_padding, 0);
+  const Geometry geometry(op, options, 1);
   check_count(name, "multiplier", options.multiplier);
   check_count(name, "groups", options.groups);
-  const Padding& padding = options.padding;
-  for (const int64_t side : {padding.top, padding.bottom, padding.left, padding.right}) {
-    if (in_range(side, 0)) continue;
-    refuse(name, "padding=(", Shape{padding.top, padding.bottom}, ", ",
-           Shape{padding.left, padding.right}, ") must be at least 0 and under 2^31");
-  }
 
-  const bool depthwise = op == Op::depthwise, transposed = op == Op::conv_transpose2d;
+  const bool depthwise = is_depthwise(op), transposed = is_transposed(op);
   if (!depthwise && options.multiplier != 1) {
     refuse(name, "multiplier=", options.multiplier, " is an option of depthwise only");
   }
   if (depthwise && options.groups != 1) {
     refuse(name, "groups=", options.groups, " is not an option: each channel is a group");
   }
-  if (!transposed && (options.output_padding.rows || options.output_padding.columns)) {
-    refuse(name, "output_padding is an option of conv_transpose2d only");
+  const Sizes extra = geometry.output_padding;
+  if (!transposed && (extra.planes || extra.rows || extra.columns)) {
+    refuse(name, "output_padding is an option of conv_transpose", rank_of(op), "d only");
   }
   if (transposed && options.padding_mode != PaddingMode::zeros) {
     refuse(name, "padding_mode is not an option: this op's padding is a crop");
@@ -67,6 +54,7 @@ void check_options(Op op, const Options& options) {
       refuse(name, "activation has a slope of ", slope, ", but slopes must be finite in float32");
     }
   }
+  return geometry;
 }
 
 void check_span(const char* op, int64_t size, int64_t dilation) {
@@ -85,8 +73,8 @@ void check_slopes(Op op, const Activation& activation, int64_t outputs) {
 }
 
 // A single tap has no dilation, so kernels need not treat one as special.
-Window make_window(int64_t size, int64_t stride, int64_t dilation) {
-  return {int(size), int(stride), size == 1 ? 1 : int(dilation)};
+Window make_window(WeightsFormat::Axis taps, int64_t stride, int64_t dilation) {
+  return {int(taps.size), int(stride), taps.size == 1 ? 1 : int(dilation)};
 }
 
 }  // namespace
@@ -95,10 +83,11 @@ WeightsFormat Definition::check(Op op, const Shape& weights, const Options& opti
                                 Companions companions) {
   const Shape* bias = companions.bias;
   const char* name = name_of(op);
-  check_options(op, options);
+  const Sizes dilation = check_options(op, options).dilation;
   const WeightsFormat format = parse_weights(op, weights, options, companions);
-  check_span(name, format.rows, options.dilation.rows);
-  check_span(name, format.columns, options.dilation.columns);
+  check_span(name, format.planes.size, dilation.planes);
+  check_span(name, format.rows.size, dilation.rows);
+  check_span(name, format.columns.size, dilation.columns);
   if (bias && (bias->size() != 1 || !in_range(bias->front(), 1))) {
     refuse(name, "b has shape ", *bias, ", but must have one axis, with one value for each output",
            " channel");
@@ -119,16 +108,20 @@ Definition::Definition(Op layer_op, const ArrayView& weights, const std::optiona
       options(std::move(layer_options)),
       weights_shape(weights.shape),
       format_(check(op, weights_shape, options, {bias ? &bias->shape : nullptr})),
+      geometry_(op, options, format_.columns.size),
       has_bias_(bias.has_value()) {
   check_address(name_of(op), "w", weights);
   if (bias) check_address(name_of(op), "b", *bias);
   const Activation& activation = options.activation;
-  filter_.transposed = op == Op::conv_transpose2d;
+  filter_.transposed = is_transposed(op);
   filter_.in_channels = int(format_.in_channels());
   filter_.out_channels = int(format_.out_channels());
-  filter_.groups = int(format_.groups);
-  filter_.rows = make_window(format_.rows, options.stride.rows, options.dilation.rows);
-  filter_.columns = make_window(format_.columns, options.stride.columns, options.dilation.columns);
+  filter_.groups = int(format_.groups.size);
+  const Sizes stride = geometry_.stride, dilation = geometry_.dilation;
+  filter_.has_planes = rank_of(op) == 3;
+  filter_.planes = make_window(format_.planes, stride.planes, dilation.planes);
+  filter_.rows = make_window(format_.rows, stride.rows, dilation.rows);
+  filter_.columns = make_window(format_.columns, stride.columns, dilation.columns);
   filter_.padding_mode = options.padding_mode;
   filter_.precision = options.precision;
   filter_.set_activation(activation);
@@ -158,7 +151,7 @@ void Definition::check_range(DType dtype) const {
 
 void Definition::check_channels(const Shape& input, int64_t channels) const {
   if (channels == filter_.in_channels) return;
-  const bool depthwise = op == Op::depthwise;
+  const bool depthwise = is_depthwise(op);
   const Shape bias = {filter_.out_channels};
   refuse(
       name_of(op), "x of shape ", input, " has ", channels, " channels, but ",
@@ -168,11 +161,12 @@ void Definition::check_channels(const Shape& input, int64_t channels) const {
 }
 
 Convolution Definition::convolution(const Shape& input, DType dtype) const {
-  const Images images = as_images(name_of(op), "x", input, options.layout);
+  const Images images = as_images(name_of(op), "x", input, options.layout, rank_of(op));
   Convolution conv;
   conv.dtype = dtype;
   conv.filter = filter_for(input, images);
-  conv.set_input(images, options.padding, options.output_padding, name_of(op), options.layout);
+  conv.set_input(images, geometry_.padding, geometry_.output_padding, name_of(op), options.layout,
+                 rank_of(op));
   return conv;
 }
 
@@ -198,8 +192,7 @@ Filter Definition::filter_for(const Shape& input, const Images& images) const {
 }
 
 Shape Definition::output_shape(const Convolution& conv, std::size_t input_rank) const {
-  return shape_of({conv.batch, conv.out_height, conv.out_width, conv.filter.out_channels},
-                  input_rank, options.layout);
+  return shape_of(conv.y_images(), input_rank, options.layout, rank_of(op));
 }
 
 const Constants& Definition::weights(const Convolution& conv, Constants& storage) const {

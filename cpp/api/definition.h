@@ -3,6 +3,7 @@
 
 #include <atomic>
 
+#include "api/geometry.h"
 #include "api/weights_format.h"
 #include "ops/convolution.h"
 
@@ -19,6 +20,10 @@ class Definition {
 
   // Refuses an input that does not fit.
   Convolution convolution(const Shape& input, DType dtype) const;
+  Filter filter_for(const Shape& input, const Images& images) const;
+  // One filter for any channels has only one channel here.
+  const Filter& filter() const { return filter_; }
+  const Geometry& geometry() const { return geometry_; }
   Shape output_shape(const Convolution& conv, std::size_t input_rank) const;
 
   // Refuses weights that overflow `dtype`, and warns, once, if they all but vanish in it.
@@ -37,10 +42,10 @@ class Definition {
   const Shape weights_shape;
 
  private:
-  Filter filter_for(const Shape& input, const Images& images) const;
   void check_channels(const Shape& input, std::int64_t channels) const;
 
   const WeightsFormat format_;
+  const Geometry geometry_;
   const bool has_bias_;
   Filter filter_;
   Constants weights_ = Constants(3);

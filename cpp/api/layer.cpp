@@ -1,19 +1,11 @@
 // Takes a call's arrays to a route: checking them, choosing the device, copying.
 #include <mtlconv/layer.h>
 
-#include "api/routes.h"
+#include "api/layer_state.h"
 #include "api/trace.h"
 #include "runtime/planner.h"
 
 namespace mtlconv {
-
-class detail::LayerState {
- public:
-  LayerState(Op op, const ArrayView& weights, const std::optional<ArrayView>& bias, Options options)
-      : definition(op, weights, bias, std::move(options)), routes(definition) {}
-  const Definition definition;
-  Routes routes;
-};
 
 namespace {
 

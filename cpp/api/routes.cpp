@@ -22,7 +22,19 @@ bool serves(const Route& route, const Device& device, const Shape& input, DType 
 bool same_weights(const Route& a, const Route& b) {
   return a.device == b.device && a.conv.dtype == b.conv.dtype &&
          a.conv.filter.in_channels == b.conv.filter.in_channels &&
-         a.choice.packing == b.choice.packing;
+         a.conv.filter.columns.dilation == b.conv.filter.columns.dilation &&
+         a.conv.first_phases() == b.conv.first_phases() && a.choice.packing == b.choice.packing;
+}
+
+Convolution excerpt_of(const Definition& layer, const Shape& input, const Call& call) {
+  const Images x = as_images(name_of(layer.op), "x", input, call.excerpt->layout, 1);
+  Convolution conv;
+  conv.dtype = call.dtype, conv.batch = x.batch, conv.filter = layer.filter_for(input, x);
+  conv.filter.padding_mode = PaddingMode::zeros;
+  conv.filter.columns.dilation = call.excerpt->dilation;
+  conv.in_width = int(x.width), conv.out_width = int(call.excerpt->outputs);
+  conv.pad_left = int(call.excerpt->crop);
+  return conv;
 }
 
 // Without those that one call would not repay for packing its weights.
@@ -41,18 +53,30 @@ Choices worth_packing(Choices choices) {
 Routes::Routes(const Definition& definition) : definition_(definition), mutex_(fork_safe_mutex()) {}
 
 Route Routes::outline(const Device& device, const Shape& input, const Call& call) const {
-  Convolution conv = definition_.convolution(input, call.dtype);
+  Convolution conv = call.excerpt ? excerpt_of(definition_, input, call)
+                                  : definition_.convolution(input, call.dtype);
   Shape output = definition_.output_shape(conv, input.size());
   conv.batch = std::max<std::int64_t>(conv.batch, 1);  // An empty batch still has a plan.
   conv.has_residual = call.residual.has_value();
-  return {device, input, std::move(output), call, conv};
+  const Layout layout = call.excerpt ? call.excerpt->layout : definition_.options.layout;
+  conv.channels_first = layout == Layout::ncl && rank_of(definition_.op) == 1 &&
+                        conv.suits_channels_first() && conv.filter.out_channels > 1;
+  return {device,
+          input,
+          std::move(output),
+          call,
+          conv.flattened(),
+          conv.x_images(),
+          conv.y_images(),
+          layout == Layout::nchw && !conv.channels_first};
 }
 
 Routes::Permitted Routes::permitted_choices(const Route& route) const {
   const Backend& backend = Access::backend(route.device);
   Choices all = rank(backend, route.conv);
   const std::string& forced = definition_.options.kernel;
-  if (forced.empty())
+  // A stream's shapes are not the caller's, and no one kernel need take them all.
+  if (forced.empty() || route.call.excerpt)
     return {definition_.options.single_use ? worth_packing(std::move(all)) : std::move(all)};
   Choices permitted;
   std::copy_if(all.begin(), all.end(), std::back_inserter(permitted),
@@ -81,7 +105,8 @@ void Routes::choose(Encoder& encoder, Route& route) const {
   auto [choices, forced] = permitted_choices(route);
   std::unique_lock lock(mutex_);
   const auto own = std::find_if(routes_.begin(), routes_.end(), [&](const auto& other) {
-    return other->tuned && serves(*other, route.device, route.input, route.call.dtype);
+    return other->tuned && !other->call.excerpt && !route.call.excerpt &&
+           serves(*other, route.device, route.input, route.call.dtype);
   });
   auto tuned = own == routes_.end() ? std::nullopt : std::optional((*own)->choice);
   lock.unlock();
@@ -95,25 +120,23 @@ void Routes::choose(Encoder& encoder, Route& route) const {
 Program Routes::with_conversions(Encoder& encoder, const Route& route) const {
   Backend& backend = Access::backend(route.device);
   const Convolution& conv = route.conv;
-  const Images x = {conv.batch, conv.in_height, conv.in_width, conv.filter.in_channels};
-  const Images y = {conv.batch, conv.out_height, conv.out_width, conv.filter.out_channels};
-  const auto elements = [](const Images& a) { return a.batch * a.height * a.width * a.channels; };
+  const Images &x = route.x, &y = route.y;
   const auto is_planar = [&](const Images& a) {
-    return definition_.options.layout == Layout::nchw && a.height * a.width > 1 && a.channels > 1;
+    return route.converts && a.pixels() > 1 && a.channels > 1;
   };
 
   Program program;
   const auto convert = [&](const Images& a, Layout wanted, DType given, const Binding& from,
                            const Binding& to) {
-    Shape shape = {a.batch, a.height * a.width, a.channels};
+    Shape shape = {a.batch, a.pixels(), a.channels};
     if (wanted == Layout::nhwc) std::swap(shape[1], shape[2]);
     const Copy pass = is_planar(a) ? Copy(shape, given, conv.dtype, {0, 2, 1})
-                                   : Copy({elements(a)}, given, conv.dtype);
+                                   : Copy({a.elements()}, given, conv.dtype);
     program.append(detail::plan(backend, encoder, pass, name_of(definition_.op)), {from}, to);
   };
   const auto bring = [&](int index, const Images& images, DType given) {
     if (given == conv.dtype && !is_planar(images)) return Binding::input(index);
-    const Binding converted = program.add_scratch(elements(images) * size_of(conv.dtype));
+    const Binding converted = program.add_scratch(images.elements() * size_of(conv.dtype));
     convert(images, Layout::nhwc, given, Binding::input(index), converted);
     return converted;
   };
@@ -121,7 +144,7 @@ Program Routes::with_conversions(Encoder& encoder, const Route& route) const {
       bring(0, x, route.call.x), conv.has_residual ? bring(1, y, *route.call.residual) : Binding()};
   const bool is_direct = !is_planar(y) && !route.call.overlaps;
   const Binding result =
-      is_direct ? Binding::output() : program.add_scratch(elements(y) * size_of(conv.dtype));
+      is_direct ? Binding::output() : program.add_scratch(y.elements() * size_of(conv.dtype));
   Program core = compile(backend, encoder, conv, route.choice, route.weights);
   if (program.scratch().empty()) return core;
   program.append(std::move(core), inputs, result);

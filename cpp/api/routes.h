@@ -6,16 +6,29 @@
 
 namespace mtlconv::detail {
 
+// What a stream asks for in place of the layer's own padding, dilation and layout.
+struct Excerpt {
+  std::int64_t crop, outputs;  // A forward layer's padding is already in x.
+  int dilation;
+  Layout layout;
+
+  bool operator==(const Excerpt& other) const {
+    return crop == other.crop && outputs == other.outputs && dilation == other.dilation &&
+           layout == other.layout;
+  }
+};
+
 // What a call has, beside its device and the shape of x.
 struct Call {
   DType dtype;  // Of the weights and the result.
   DType x = dtype;
   std::optional<DType> residual = {};
   bool overlaps = false;  // Whether the output shares memory with an input.
+  std::optional<Excerpt> excerpt = {};
 
   bool operator==(const Call& other) const {
     return dtype == other.dtype && x == other.x && residual == other.residual &&
-           overlaps == other.overlaps;
+           overlaps == other.overlaps && excerpt == other.excerpt;
   }
 };
 
@@ -24,6 +37,8 @@ struct Route {
   Shape input, output;
   Call call;
   Convolution conv;
+  Images x, y;    // As the caller has them, with a batch of at least 1.
+  bool converts;  // Whether their channels come first, unlike the kernel's.
   Choice choice = {};
   std::shared_ptr<const Packed> weights = {};
   Program program = {};  // With its conversions. Its inputs are x and the residual.

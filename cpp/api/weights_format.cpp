@@ -1,5 +1,6 @@
 #include "api/weights_format.h"
 
+#include <functional>
 #include <variant>
 
 #include "base/elements.h"
@@ -11,8 +12,8 @@ namespace {
 
 using std::int64_t;
 
-// One letter an axis: O and I count all outputs or inputs, o and i those of one group, H and W the
-// kernel's rows and columns; an axis written 1 has that size.
+// One letter an axis: O and I count all outputs or inputs, and o and i those of one group; an axis
+// written 1 has that size. K stands for the kernel's axes.
 struct AxisOrder {
   const char* letters;
   const char* text;
@@ -20,19 +21,25 @@ struct AxisOrder {
 
 constexpr const char* kLayoutNames[] = {"litert", "torch", "keras", "mlx"};
 constexpr AxisOrder kOrders[3][4] = {
-    {{"1HWO", "(1, KH, KW, C*M)"},
-     {"O1HW", "(C*M, 1, KH, KW)"},
-     {"HWIo", "(KH, KW, C, M)"},
-     {"OHW1", "(C*M, KH, KW, 1)"}},
-    {{"OHWi", "(O, KH, KW, I/groups)"},
-     {"OiHW", "(O, I/groups, KH, KW)"},
-     {"HWiO", "(KH, KW, I/groups, O)"},
-     {"OHWi", "(O, KH, KW, I/groups)"}},
-    {{"OHWi", "(O, KH, KW, I/groups)"},
-     {"IoHW", "(I, O/groups, KH, KW)"},
-     {"HWoI", "(KH, KW, O/groups, I)"},
-     {"OHWi", "(O, KH, KW, I/groups)"}},
+    {{"1KO", "(1, K, C*M)"}, {"O1K", "(C*M, 1, K)"}, {"KIo", "(K, C, M)"}, {"OK1", "(C*M, K, 1)"}},
+    {{"OKi", "(O, K, I/groups)"},
+     {"OiK", "(O, I/groups, K)"},
+     {"KiO", "(K, I/groups, O)"},
+     {"OKi", "(O, K, I/groups)"}},
+    {{"OKi", "(O, K, I/groups)"},
+     {"IoK", "(I, O/groups, K)"},
+     {"KoI", "(K, O/groups, I)"},
+     {"OKi", "(O, K, I/groups)"}},
 };
+constexpr AxisOrder kKernelAxes[] = {{"W", "K"}, {"HW", "KH, KW"}, {"DHW", "KD, KH, KW"}};
+
+std::string with_kernel_axes(std::string text, const char* axes) {
+  return text.replace(text.find('K'), 1, axes);
+}
+
+const AxisOrder& order_of(Op op, int layout) {
+  return kOrders[is_depthwise(op) ? 0 : is_transposed(op) ? 2 : 1][layout];
+}
 
 int layout_index(const Options& options) {
   const bool nhwc = options.layout == Layout::nhwc;
@@ -42,25 +49,29 @@ int layout_index(const Options& options) {
 // The format, or the rule that the shape breaks.
 std::variant<WeightsFormat, std::string> try_format(Op op, const Shape& shape, int layout,
                                                     int64_t multiplier, int64_t groups) {
-  const bool depthwise = op == Op::depthwise;
-  if (depthwise && shape.size() == 2) {
-    return WeightsFormat{1, 1, shape[0], shape[1], 1, 0, 0, shape[1], 1, 0, true};
-  }
-  const char* letters = kOrders[int(op)][layout].letters;
-  if (letters[0] == '1' && shape.size() == 3) {
-    ++letters;
-  } else if (shape.size() != 4) {
-    return depthwise ? "must have 4 axes, or be one (KH, KW) filter" : "must have 4 axes";
+  using Axis = WeightsFormat::Axis;
+  const bool depthwise = is_depthwise(op);
+  const std::size_t rank = rank_of(op);
+  const AxisOrder& kernel = kKernelAxes[rank - 1];
+  WeightsFormat f;
+  f.for_any_channels = depthwise && shape.size() == rank;
+  std::string letters =
+      with_kernel_axes(f.for_any_channels ? "K" : order_of(op, layout).letters, kernel.letters);
+  if (letters[0] == '1' && shape.size() == rank + 1) letters.erase(0, 1);
+  if (shape.size() != letters.size()) {
+    return join(
+        "must have ", rank + 2, " axes",
+        depthwise ? join(", or be one (", kernel.text, rank == 1 ? ",)" : ")", " filter") : "");
   }
 
-  struct Axis {
-    int64_t size = 0, step = 0;
-  } all_outputs, all_inputs, outputs, inputs = {1, 0}, rows, columns, unit = {1, 0};
+  Axis all_outputs = {0}, all_inputs, unit;
   int64_t step = 1;
   for (std::size_t i = shape.size(); i-- > 0; step *= shape[i]) {
-    Axis* const axes[] = {&all_outputs, &all_inputs, &outputs, &inputs, &rows, &columns, &unit};
-    *axes[std::string_view("OIoiHW1").find(letters[i])] = {shape[i], step};
+    Axis* const axes[] = {&all_outputs, &all_inputs, &f.group_outputs, &f.group_inputs,
+                          &f.planes,    &f.rows,     &f.columns,       &unit};
+    *axes[std::string_view("OIoiDHW1").find(letters[i])] = {shape[i], step};
   }
+  if (f.for_any_channels) return f;
   if (unit.size != 1) return join("has ", unit.size, " where that has 1");
 
   // One side counts all its channels, and so holds the group axis too.
@@ -72,19 +83,18 @@ std::variant<WeightsFormat, std::string> try_format(Op op, const Shape& shape, i
     }
     groups = all.size / multiplier;
   } else if (depthwise) {
-    if (multiplier != 1 && multiplier != outputs.size) {
-      return join("has M = ", outputs.size, ", which multiplier=", multiplier, " must equal");
+    if (multiplier != 1 && multiplier != f.group_outputs.size) {
+      return join("has M = ", f.group_outputs.size, ", which multiplier=", multiplier,
+                  " must equal");
     }
     groups = all.size;
   } else if (all.size % groups) {
     return join("has ", all.size, by_outputs ? " outputs" : " inputs", ", which groups=", groups,
                 " must divide");
   }
-  (by_outputs ? outputs : inputs) = {all.size / groups, all.step};
-  return WeightsFormat{groups,       outputs.size, rows.size,
-                       columns.size, inputs.size,  all.size / groups * all.step,
-                       outputs.step, rows.step,    columns.step,
-                       inputs.step};
+  (by_outputs ? f.group_outputs : f.group_inputs) = {all.size / groups, all.step};
+  f.groups = {groups, all.size / groups * all.step};
+  return f;
 }
 
 // The multiplier or groups with which weights in `layout` have these channel counts, where 0 is
@@ -111,19 +121,19 @@ std::optional<int64_t> fitting_count(Op op, const Shape& shape, int layout, int6
 template <typename Visit>
 void for_each_tap(const WeightsFormat& f, Visit visit) {
   CopyProgress progress;
-  for (int64_t group = 0; group < f.groups; ++group) {
-    for (int64_t output = 0; output < f.group_outputs; ++output) {
-      progress.add(f.rows * f.columns * f.group_inputs);
-      const int64_t first = group * f.group_step + output * f.output_step;
-      for (int64_t row = 0; row < f.rows; ++row) {
-        for (int64_t column = 0; column < f.columns; ++column) {
-          const int64_t tap = first + row * f.row_step + column * f.column_step;
-          for (int64_t input = 0; input < f.group_inputs; ++input)
-            visit(tap + input * f.input_step);
-        }
-      }
-    }
-  }
+  const auto each = [](WeightsFormat::Axis axis, int64_t first, auto next) {
+    for (int64_t i = 0; i < axis.size; ++i) next(first + i * axis.step);
+  };
+  each(f.groups, 0, [&](int64_t group) {
+    each(f.group_outputs, group, [&](int64_t output) {
+      progress.add(f.planes.size * f.rows.size * f.columns.size * f.group_inputs.size);
+      each(f.planes, output, [&](int64_t plane) {
+        each(f.rows, plane, [&](int64_t row) {
+          each(f.columns, row, [&](int64_t tap) { each(f.group_inputs, tap, std::ref(visit)); });
+        });
+      });
+    });
+  });
 }
 
 }  // namespace
@@ -148,23 +158,23 @@ WeightsFormat parse_weights(Op op, const Shape& shape, const Options& options,
 std::string describe_weights(Op op, const Shape& shape, const Options& options) {
   const int layout = layout_index(options);
   return join("w of shape ", shape, ", read with weights_layout='", kLayoutNames[layout], "' as ",
-              kOrders[int(op)][layout].text);
+              with_kernel_axes(order_of(op, layout).text, kKernelAxes[rank_of(op) - 1].text));
 }
 
 std::string suggest_options(Op op, const Shape& shape, const Options& options,
                             Companions companions) {
   const auto [bias, input] = companions;
   const int64_t outputs = bias && bias->size() == 1 ? bias->front() : 0;
-  const int64_t given = op == Op::depthwise ? options.multiplier : options.groups;
-  const std::size_t rank = input ? input->size() : 0;
+  const int64_t given = is_depthwise(op) ? options.multiplier : options.groups;
+  const int axes = rank_of(op), rank = input ? int(input->size()) : 0;
 
   // Each is the options to change together, and they are kept by how many that is.
   std::string by_changes[4];
   for (const Layout layout :
        {options.layout, options.layout == Layout::nhwc ? Layout::nchw : Layout::nhwc}) {
     const bool moved = layout != options.layout, nhwc = layout == Layout::nhwc;
-    if (moved && rank < 3) break;
-    const int64_t inputs = rank < 3 ? rank == 2 : (*input)[rank - (nhwc ? 1 : 3)];
+    if (moved && rank <= axes) break;
+    const int64_t inputs = rank <= axes ? rank == axes : (*input)[rank - 1 - (nhwc ? 0 : axes)];
     Options other = options;
     other.layout = layout;
     for (int order = 0; order < 4; ++order) {
@@ -175,9 +185,9 @@ std::string suggest_options(Op op, const Shape& shape, const Options& options,
       const auto change = [&](const std::string& option) {
         text += (changes++ ? " with " : "") + option;
       };
-      if (moved) change(nhwc ? "layout='NHWC'" : "layout='NCHW'");
+      if (moved) change(join("layout='", name_of(layout, axes), "'"));
       if (order != layout_index(other)) change(join("weights_layout='", kLayoutNames[order], "'"));
-      if (count != given) change(join(op == Op::depthwise ? "multiplier=" : "groups=", *count));
+      if (count != given) change(join(is_depthwise(op) ? "multiplier=" : "groups=", *count));
       by_changes[changes] += ", or " + text;
     }
   }

@@ -7,13 +7,14 @@ namespace mtlconv::detail {
 
 // What an array of weights means, and where each of its values is.
 struct WeightsFormat {
-  std::int64_t groups, group_outputs, rows, columns, group_inputs;
-  std::int64_t group_step, output_step, row_step, column_step, input_step;
-  // One (KH, KW) filter for however many channels an input has; the counts above are for one.
+  struct Axis {
+    std::int64_t size = 1, step = 0;
+  } groups, group_outputs, planes, rows, columns, group_inputs;
+  // One filter for however many channels an input has; the counts above are for one.
   bool for_any_channels = false;
 
-  std::int64_t in_channels() const { return groups * group_inputs; }
-  std::int64_t out_channels() const { return groups * group_outputs; }
+  std::int64_t in_channels() const { return groups.size * group_inputs.size; }
+  std::int64_t out_channels() const { return groups.size * group_outputs.size; }
 };
 
 // The shapes of the arrays that go with the weights, where they are known. Not yet validated.

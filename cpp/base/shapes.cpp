@@ -33,36 +33,49 @@ void check_countable(const char* op, const char* argument, const Shape& shape) {
   }
 }
 
-Images as_images(const char* op, const char* argument, const Shape& shape, Layout layout) {
-  const std::size_t rank = shape.size();
-  const bool nhwc = layout == Layout::nhwc;
-  if (rank < 2 || rank > 4) {
-    refuse(op, argument, " has shape ", shape, ", but must be ",
-           nhwc ? "(N, H, W, C), (H, W, C)" : "(N, C, H, W), (C, H, W)", " or (H, W)");
+const char* name_of(Layout layout, int axes) {
+  constexpr const char* kNames[3][2] = {{"NLC", "NCL"}, {"NHWC", "NCHW"}, {"NDHWC", "NCDHW"}};
+  return kNames[axes - 1][int(layout)];
+}
+
+Images parse_images(const char* op, const char* argument, const Shape& shape, Layout layout,
+                    int axes) {
+  const int rank = int(shape.size());
+  const bool last = layout == Layout::nhwc;
+  if (rank < axes || rank > axes + 2) {
+    const std::string sides = axes == 1 ? "L" : axes == 2 ? "H, W" : "D, H, W";
+    const std::string image = last ? sides + ", C" : "C, " + sides;
+    refuse(op, argument, " has shape ", shape, ", but must be (N, ", image, "), (", image, ") or (",
+           sides, axes == 1 ? ",)" : ")");
   }
   check_countable(op, argument, shape);
-  const int64_t batch = rank == 4 ? shape[0] : 1;
-  const int64_t* image = shape.data() + (rank == 4);
-  const Images images = rank == 2 ? Images{1, shape[0], shape[1], 1}
-                        : nhwc    ? Images{batch, image[0], image[1], image[2]}
-                                  : Images{batch, image[1], image[2], image[0]};
-  const int64_t elements = element_count({image, shape.data() + rank});
+  const bool has_channels = rank > axes;
+  const int64_t* end = shape.data() + rank - (has_channels && last);
+  return {rank > axes + 1 ? shape[0] : 1, axes > 1 ? end[-2] : 1, end[-1],
+          has_channels ? end[last ? 0 : -axes - 1] : 1, axes > 2 ? end[-3] : 1};
+}
+
+Images as_images(const char* op, const char* argument, const Shape& shape, Layout layout,
+                 int axes) {
+  const Images images = parse_images(op, argument, shape, layout, axes);
+  const int64_t elements =
+      element_count({images.depth, images.height, images.width, images.channels});
   if (elements == 0) {
     refuse(op, argument, " has shape ", shape, ", but only its batch axis may be empty");
   }
   if (elements >= kElementLimit) {
-    refuse(op, argument, " has shape ", shape, ", but the limit for one image is under 2^31",
-           " elements");
+    refuse(op, argument, " has shape ", shape, ", but the limit for one ", item_name(axes),
+           " is under 2^31 elements");
   }
   return images;
 }
 
-Shape shape_of(const Images& images, std::size_t rank, Layout layout) {
-  const auto [batch, height, width, channels] = images;
-  if (rank == 2 && channels == 1) return {height, width};
-  Shape shape = layout == Layout::nhwc ? Shape{batch, height, width, channels}
-                                       : Shape{batch, channels, height, width};
-  if (rank < 4) shape.erase(shape.begin());
+Shape shape_of(const Images& images, std::size_t rank, Layout layout, int axes) {
+  const int64_t sides[] = {images.depth, images.height, images.width};
+  Shape shape(sides + 3 - axes, sides + 3);
+  if (int(rank) == axes && images.channels == 1) return shape;
+  shape.insert(layout == Layout::nhwc ? shape.end() : shape.begin(), images.channels);
+  if (int(rank) > axes + 1) shape.insert(shape.begin(), images.batch);
   return shape;
 }
 

@@ -45,15 +45,29 @@ void check_address(const char* op, const char* argument, const View& array,
   refuse(op, argument, address ? " is not aligned to its element type" : " has a null address");
 }
 
-// An array of rank 2, 3 or 4, seen as a batch of images.
+// An array seen as a batch of images. A signal is a single row, and only a volume has depth.
 struct Images {
-  std::int64_t batch, height, width, channels;
+  std::int64_t batch, height, width, channels, depth = 1;
+
+  std::int64_t pixels() const { return depth * height * width; }
+  std::int64_t elements() const { return batch * pixels() * channels; }
 };
 
+constexpr const char* item_name(int axes) {
+  return axes == 1 ? "signal" : axes == 2 ? "image" : "volume";
+}
+// As Python spells it, for so many spatial axes.
+const char* name_of(Layout layout, int axes);
+
+// Of a shape with so many spatial axes, which may lack its batch, and then its channels too.
 // Refuses other ranks, an empty image, and one past the size limit.
-Images as_images(const char* op, const char* argument, const Shape& shape, Layout layout);
+Images as_images(const char* op, const char* argument, const Shape& shape, Layout layout,
+                 int axes = 2);
+// The same without a look at the sizes, which may be 0.
+Images parse_images(const char* op, const char* argument, const Shape& shape, Layout layout,
+                    int axes);
 
 // The shape of `images` in the style of an input of `rank`.
-Shape shape_of(const Images& images, std::size_t rank, Layout layout);
+Shape shape_of(const Images& images, std::size_t rank, Layout layout, int axes = 2);
 
 }  // namespace mtlconv::detail

@@ -56,6 +56,7 @@ class CpuBackend final : public Backend {
     add_resize(kernels, isas_);
     add_matmul(kernels, isas_);
     add_conversion(kernels, isas_);
+    add_stream(kernels);
     add_frame(kernels);
     add_copy(kernels, isas_);
   }

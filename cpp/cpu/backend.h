@@ -30,6 +30,7 @@ void add_pooling(Kernels& kernels, const std::vector<const Isa*>& isas);
 void add_resize(Kernels& kernels, const std::vector<const Isa*>& isas);
 void add_matmul(Kernels& kernels, const std::vector<const Isa*>& isas);
 void add_conversion(Kernels& kernels, const std::vector<const Isa*>& isas);
+void add_stream(Kernels& kernels);
 void add_frame(Kernels& kernels);
 void add_copy(Kernels& kernels, const std::vector<const Isa*>& isas);
 

@@ -50,7 +50,7 @@ struct GemmArguments {
   const Index* x_offsets;  // Of each pixel's first tap.
   const Index* y_offsets;  // Of each pixel's first channel.
   Index tiles;
-  Loop rows, columns;
+  Loop planes = {1, 0, 0}, rows, columns;
   Index depth;  // Consecutive inputs at each step of those loops.
   const float *weights, *bias, *slopes;
   // With one tap, the panel that comes next, if it is unlikely to be in the cache; or else null.
@@ -161,6 +161,17 @@ struct DotArguments {
 
 constexpr int kDotVectors = 8;  // In the largest tile.
 
+// y[i] is the bias plus the sum of x[offsets[t] + i] * weights[t] over the taps, clamped. It may
+// read up to a vector more.
+struct SignalArguments {
+  const float* x;
+  const Index* offsets;
+  const float* weights;
+  Index taps, count;
+  float bias, low, high;
+  float* y;
+};
+
 // `count` floats in a row, or one that stands for them all.
 struct Stream {
   const float* at;
@@ -239,6 +250,8 @@ struct Isa {
   void (*stage[2])(const StageArguments&);                  // By whether the type is float16.
   const char* dot_name;
   void (*dot[2])(const DotArguments&);  // Likewise.
+  const char* signal_name;
+  void (*filter_signal)(const SignalArguments&);
   void (*finish)(const Epilogue&, const Spill&);
   void (*widen)(const std::uint16_t* from, float* to, Index count);
   void (*narrow)(const float* from, std::uint16_t* to, Index count);

@@ -9,6 +9,7 @@ namespace mtlconv::gpu {
   X(depthwise_ring)         \
   X(depthwise_picture)      \
   X(depthwise_general)      \
+  X(depthwise_signal) \
   X(matrix)                 \
   X(matrix_patch)           \
   X(matrix_stem)            \
@@ -34,6 +35,7 @@ namespace mtlconv::gpu {
   X(winograd_fused)         \
   X(block_matrix)           \
   X(squeeze_excite)         \
+  X(stream) \
   X(frame)                  \
   X(convert)
 

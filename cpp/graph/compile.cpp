@@ -22,7 +22,8 @@ struct Part {
 bool is_special(const std::shared_ptr<const Operation>& op) {
   const Operation& any = *op;
   return typeid(any) == typeid(Block) ||
-         (typeid(any) == typeid(Convolution) && any.as<Convolution>().places);
+         (typeid(any) == typeid(Convolution) &&
+          (any.as<Convolution>().places || any.as<Convolution>().channels_first));
 }
 
 Compiled compile_specialized(Backend& backend, Encoder& encoder, Graph given, Weights& weights,

@@ -20,8 +20,9 @@ bool constants_fit(const Node& node) {
   if (const auto* conv = node.as<Convolution>()) {
     const Filter& f = conv->filter;
     const double outputs = f.out_channels;
-    return has_sizes(node, {outputs * f.rows.size * f.columns.size * f.group_inputs(), outputs,
-                            f.has_slopes * outputs});
+    return has_sizes(
+        node, {outputs * f.planes.size * f.rows.size * f.columns.size * f.group_inputs(), outputs,
+               f.has_slopes * outputs});
   }
   const auto* resize = node.as<Resize>();
   if (!resize) return has_sizes(node, {});

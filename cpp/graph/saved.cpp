@@ -68,6 +68,9 @@ void fields(Archive& archive, Convolution& op) {
   archive.integer(f.transposed), archive.integer(op.has_residual), archive.integer(f.has_slopes);
   archive.number(f.low), archive.number(f.high);
   archive.choice(f.smooth, Smooth::gelu), archive.choice(f.precision, Precision::fast);
+  if (!f.has_planes) return;
+  counts(archive, op.in_depth, op.out_depth), fields(archive, f.planes);
+  archive.integer(op.pad_front);
 }
 
 template <typename Archive>
@@ -134,9 +137,11 @@ void fields(Archive& archive, Port& port) {
   archive.text(port.name), archive.number(port.scale), archive.number(port.zero_point);
 }
 
-// A node's kind is its op's place here, from 1. New ones go at the end.
+// A node's kind is its op's place here, from 1. New ones go at the end. The second
+// convolution is of volumes.
 using SavedOps = std::tuple<Convolution, Elementwise, Copy, Concatenation, Reduce, Normalize,
-                            Pooling, Resize, MatMul>;
+                            Pooling, Resize, MatMul, Convolution>;
+constexpr int kVolumeKind = 10;
 
 // Calls visit(kind, an op of that kind) for each.
 template <typename Visit>
@@ -148,8 +153,8 @@ void for_each_kind(Visit visit) {
 // Kernels rely on what a layer's constructor and call would have refused.
 void check_as_layer(Convolution& op) {
   const Filter& f = op.filter;
-  Padding padding(op.pad_top, 0, op.pad_left, 0);
-  Pair extra = 0;
+  Padding padding(op.pad_front, 0, op.pad_top, 0, op.pad_left, 0);
+  Sizes extra = 0;
   const auto derive = [&](const Window& w, std::int64_t inputs, std::int64_t outputs,
                           std::int64_t before, std::int64_t& after, std::int64_t& surplus) {
     const std::int64_t span = (w.size - std::int64_t{1}) * w.dilation + 1;
@@ -160,12 +165,15 @@ void check_as_layer(Convolution& op) {
     after = std::max<std::int64_t>(needed, 0), surplus = f.transposed ? after - needed : 0;
     if (before < 0 || after >= kElementLimit) refuse("convolution", "its padding is impossible");
   };
+  derive(f.planes, op.in_depth, op.out_depth, padding.front, padding.back, extra.planes);
   derive(f.rows, op.in_height, op.out_height, padding.top, padding.bottom, extra.rows);
   derive(f.columns, op.in_width, op.out_width, padding.left, padding.right, extra.columns);
   const Shape x = op.inputs()[0].shape, y = op.output().shape;
-  op.set_input(as_images("convolution", "x", x, Layout::nhwc), padding, extra, "convolution",
-               Layout::nhwc);
-  const double taps = 1. * f.out_channels * f.rows.size * f.columns.size * f.in_channels / f.groups;
+  const int axes = 2 + f.has_planes;
+  op.set_input(as_images("convolution", "x", x, Layout::nhwc, axes), padding, extra, "convolution",
+               Layout::nhwc, axes);
+  const double taps =
+      1. * f.out_channels * f.planes.size * f.rows.size * f.columns.size * f.in_channels / f.groups;
   if (op.output().shape != y || taps >= kElementLimit || !(f.low <= f.high) ||
       (f.transposed && f.padding_mode != PaddingMode::zeros)) {
     refuse("convolution", "its attributes contradict one another");
@@ -177,8 +185,10 @@ void write_node(ArchiveWriter& archive, const Node& node, std::size_t constants)
   archive.list(node.inputs, 0, [&](int source) { archive.integer(source); });
   if (Shape shape = node.result.shape; !node.op) return archive.integer(0), fields(archive, shape);
   const std::size_t size = archive.bytes.size();
+  const bool is_volume = node.as<Convolution>() && node.as<Convolution>()->filter.has_planes;
   for_each_kind([&](int kind, auto& op) {
-    if (const auto* own = node.as<std::decay_t<decltype(op)>>())
+    const auto* own = node.as<std::decay_t<decltype(op)>>();
+    if (own && is_volume == (kind == kVolumeKind))
       archive.integer(kind), fields(archive, op = *own);
   });
   if (archive.bytes.size() == size) throw std::logic_error("an op has no saved form");
@@ -194,8 +204,10 @@ Node read_node(ArchiveReader& archive, const std::vector<SharedConstants>& table
   for_each_kind([&](int kind, auto& op) {
     if (kind != stored) return;
     op.dtype = node.result.dtype;
+    constexpr bool convolves = std::is_same_v<decltype(op), Convolution&>;
+    if constexpr (convolves) op.filter.has_planes = kind == kVolumeKind;
     fields(archive, op);
-    if constexpr (std::is_same_v<decltype(op), Convolution&>) check_as_layer(op);
+    if constexpr (convolves) check_as_layer(op);
     op.validate();
     node = Node(op, node.inputs, node.name, node.constants);
   });

@@ -96,6 +96,7 @@ std::shared_ptr<const Packed> Weights::packed(Backend& backend, Encoder& encoder
   };
   if (const auto* conv = node.as<Convolution>()) {
     describe(conv->filter);
+    for (const int phase : conv->first_phases()) kind.push_back(phase);
     if (conv->places) kind.insert(kind.end(), conv->places->begin(), conv->places->end());
   }
   for (std::size_t i = 0; i < node.layer_constants.size(); ++i) {

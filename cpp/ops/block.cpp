@@ -42,6 +42,7 @@ void Block::validate() const {
     refuse("block", "it must have 1 to ", kMostLayers, " layers");
   for (std::size_t i = 0; i < layers.size(); ++i) {
     layer(i).validate();
+    if (!layers[i].has_form(Form::images)) refuse("block", "its layers must be of images");
     if (i > 0 &&
         (layers[i - 1].has_residual || layer(i - 1).output().shape != layer(i).inputs()[0].shape)) {
       refuse("block", "layer ", i, " does not follow the one before it");

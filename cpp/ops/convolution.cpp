@@ -61,19 +61,53 @@ struct Line {
   int64_t after() const { return (windows - 1) * window.stride + window.span() - before - pixels; }
 };
 
-Line line_of(const Convolution& c, bool rows) {
-  Line line = rows ? Line{c.filter.rows, c.out_height, c.in_height, c.pad_top}
-                   : Line{c.filter.columns, c.out_width, c.in_width, c.pad_left};
+// Where a convolution keeps one axis.
+struct AxisFields {
+  Window Filter::* window;
+  int Convolution::*inputs, Convolution::*outputs, Convolution::*pad;
+};
+constexpr AxisFields kPlanes = {&Filter::planes, &Convolution::in_depth, &Convolution::out_depth,
+                                &Convolution::pad_front},
+                     kRows = {&Filter::rows, &Convolution::in_height, &Convolution::out_height,
+                              &Convolution::pad_top},
+                     kColumns = {&Filter::columns, &Convolution::in_width, &Convolution::out_width,
+                                 &Convolution::pad_left};
+constexpr AxisFields kAxes[] = {kPlanes, kRows, kColumns};
+
+Line line_of(const Convolution& c, AxisFields axis) {
+  Line line = {c.filter.*axis.window, c.*axis.outputs, c.*axis.inputs, c.*axis.pad};
   if (c.filter.transposed) std::swap(line.windows, line.pixels);
   return line;
 }
 
-void set_line(Convolution& c, bool rows, Line line) {
+void set_line(Convolution& c, AxisFields axis, Line line) {
   if (c.filter.transposed) std::swap(line.windows, line.pixels);
-  (rows ? c.filter.rows : c.filter.columns) = line.window;
-  (rows ? c.out_height : c.out_width) = int(std::clamp<int64_t>(line.windows, 0, INT32_MAX));
-  (rows ? c.in_height : c.in_width) = int(std::clamp<int64_t>(line.pixels, 0, INT32_MAX));
-  (rows ? c.pad_top : c.pad_left) = int(line.before);
+  c.filter.*axis.window = line.window;
+  c.*axis.outputs = int(std::clamp<int64_t>(line.windows, 0, INT32_MAX));
+  c.*axis.inputs = int(std::clamp<int64_t>(line.pixels, 0, INT32_MAX));
+  c.*axis.pad = int(line.before);
+}
+
+// Whether each output reads only the input in its own place.
+bool keeps_apart(const Line& line) {
+  return line.window.size == 1 && line.window.stride == 1 && line.before == 0 &&
+         line.windows == line.pixels;
+}
+
+Shape operand_shape(const Convolution& c, const Images& a) {
+  if (c.channels_first) return {a.batch, a.channels, a.width};
+  if (c.filter.has_planes) return {a.batch, a.depth, a.height, a.width, a.channels};
+  return {a.batch, a.height, a.width, a.channels};
+}
+
+// Of each of a batch's matrices.
+Doubles transposed(const Doubles& values, int64_t rows, int64_t columns) {
+  Doubles turned(values.size());
+  for (int64_t i = 0; i < int64_t(values.size()); ++i) {
+    const int64_t at = i % (rows * columns);
+    turned[i - at + at % columns * rows + at / columns] = values[i];
+  }
+  return turned;
 }
 
 // The pixels follow the windows, and the padding keeps its share of one.
@@ -97,8 +131,8 @@ struct Link {
   int64_t input, tap, output;
 };
 
-std::vector<Link> links(const Convolution& c, bool rows) {
-  const auto [window, windows, pixels, before] = line_of(c, rows);
+std::vector<Link> links(const Convolution& c, AxisFields axis) {
+  const auto [window, windows, pixels, before] = line_of(c, axis);
   std::vector<Link> all;
   for (int64_t i = 0; i < windows; ++i) {
     for (int64_t tap = 0; tap < window.size; ++tap) {
@@ -118,12 +152,11 @@ void keep_places(Convolution& c) {
                                                 c.places->begin() + c.filter.out_channels);
 }
 
-double activate(const Filter& filter, double x, double slope) {
-  return smoothed(filter.smooth,
-                  std::clamp<double>(x < 0 ? x * slope : x, filter.low, filter.high));
-}
-
 }  // namespace
+
+double Filter::activated(double sum, double slope) const {
+  return smoothed(smooth, std::clamp<double>(sum < 0 ? sum * slope : sum, low, high));
+}
 
 void Filter::set_activation(const Activation& activation) {
   using Kind = Activation::Kind;
@@ -138,26 +171,48 @@ void Filter::tame_bounds() {
   if (high < INFINITY) high = 1.5f;
 }
 
-void Convolution::set_input(const Images& x, const Padding& padding, Pair output_padding,
-                            const char* op, Layout layout) {
-  const auto extent = filter.transposed ? transposed_extent : forward_extent;
+void Convolution::set_input(const Images& x, const Padding& padding, Sizes output_padding,
+                            const char* op, Layout layout, int axes) {
+  const auto extent = [&](const AxisRequest& axis) {
+    return (filter.transposed ? transposed_extent : forward_extent)(op, axis, padding.is_same);
+  };
+  const Extent planes = filter.has_planes ? extent({"planes", x.depth, filter.planes, padding.front,
+                                                    padding.back, output_padding.planes})
+                                          : Extent{1, 0};
   const Extent rows =
-      extent(op, {"rows", x.height, filter.rows, padding.top, padding.bottom, output_padding.rows},
-             padding.is_same);
-  const Extent columns = extent(
-      op, {"columns", x.width, filter.columns, padding.left, padding.right, output_padding.columns},
-      padding.is_same);
+      extent({"rows", x.height, filter.rows, padding.top, padding.bottom, output_padding.rows});
+  const Extent columns = extent({axes == 1 ? "frames" : "columns", x.width, filter.columns,
+                                 padding.left, padding.right, output_padding.columns});
   // Without padding its mode means nothing, and the quickest kernels are for zeros.
-  if (!rows.padded && !columns.padded) filter.padding_mode = PaddingMode::zeros;
-  const double elements = 1. * rows.size * columns.size * filter.out_channels;
+  if (!planes.padded && !rows.padded && !columns.padded) filter.padding_mode = PaddingMode::zeros;
+  const double elements = 1. * planes.size * rows.size * columns.size * filter.out_channels;
   if (elements >= kElementLimit || elements * x.batch >= kCountable) {
     refuse(op, "the result would have shape ",
-           shape_of({x.batch, rows.size, columns.size, filter.out_channels}, 4, layout),
-           ", but the limit for one image is under 2^31 elements, and for a batch under 2^58");
+           shape_of({x.batch, rows.size, columns.size, filter.out_channels, planes.size}, axes + 2,
+                    layout, axes),
+           ", but the limit for one ", item_name(axes),
+           " is under 2^31 elements, and for a batch under 2^58");
   }
   batch = x.batch;
+  in_depth = int(x.depth), out_depth = planes.size, pad_front = planes.pad;
   in_height = int(x.height), out_height = rows.size, pad_top = rows.pad;
   in_width = int(x.width), out_width = columns.size, pad_left = columns.pad;
+}
+
+Convolution Convolution::flattened() const {
+  if (!filter.has_planes) return *this;
+  Convolution flat = *this;
+  if (keeps_apart(line_of(*this, kPlanes))) {
+    flat.batch *= in_depth;
+  } else if (keeps_apart(line_of(*this, kRows)) && keeps_apart(line_of(*this, kColumns))) {
+    flat.in_width = flat.out_width = in_height * in_width;
+    set_line(flat, kRows, line_of(*this, kPlanes));
+  } else {
+    return flat;
+  }
+  set_line(flat, kPlanes, {{}, 1, 1, 0});
+  flat.filter.has_planes = false;
+  return flat;
 }
 
 void Convolution::validate() const {
@@ -168,29 +223,31 @@ void Convolution::validate() const {
               filter.in_channels % filter.groups + filter.out_channels % filter.groups == 0,
           "groups must divide the channels");
   require(!places || int(places->size()) == filter.out_channels, "each output needs a place");
-  for (const auto& [w, windows, pixels, before] : {line_of(*this, true), line_of(*this, false)}) {
+  require(!channels_first || suits_channels_first(), "this filter needs its channels last");
+  require(filter.has_planes || (keeps_apart(line_of(*this, kPlanes)) && in_depth == 1),
+          "only a volume has planes");
+  for (const AxisFields axis : kAxes) {
+    const auto [w, windows, pixels, before] = line_of(*this, axis);
     require(
         std::min<int64_t>({batch, w.size, w.stride, w.dilation, windows, pixels, before + 1}) > 0,
         "every size must be at least 1, and padding at least 0");
   }
-  require(std::max(1. * x_pitch() * in_height * in_width, 1. * y_pitch() * out_height * out_width) <
-              kElementLimit,
+  require(std::max(1. * x_pitch() * in_depth * in_height * in_width,
+                   1. * y_pitch() * out_depth * out_height * out_width) < kElementLimit,
           "the limit for one image is under 2^31 elements");
 }
 
 std::vector<Operand> Convolution::inputs() const {
-  std::vector<Operand> all = {{{batch, in_height, in_width, filter.in_channels}, dtype}};
+  std::vector<Operand> all = {{operand_shape(*this, x_images()), dtype}};
   if (has_residual) all.push_back(output());
   return all;
 }
 
-Operand Convolution::output() const {
-  return {{batch, out_height, out_width, filter.out_channels}, dtype};
-}
+Operand Convolution::output() const { return {operand_shape(*this, y_images()), dtype}; }
 
 double Convolution::multiplies() const {
-  const double windows =
-      filter.transposed ? 1. * in_height * in_width : 1. * out_height * out_width;
+  const double windows = filter.transposed ? 1. * in_depth * in_height * in_width
+                                           : 1. * out_depth * out_height * out_width;
   return batch * windows * filter.out_channels * filter.taps() * filter.group_inputs();
 }
 
@@ -204,6 +261,12 @@ int64_t Convolution::y_alignment() const {
                   std::gcd(input_slices[1].before, filter.out_channels));
 }
 
+std::array<int, 3> Convolution::first_phases() const {
+  if (!filter.transposed) return {};
+  return {pad_front % filter.planes.stride, pad_top % filter.rows.stride,
+          pad_left % filter.columns.stride};
+}
+
 Constants Convolution::random_constants() const {
   const std::size_t outputs = filter.out_channels, depth = filter.taps() * filter.group_inputs();
   std::vector<float> bias = random_values(outputs, DType::float32, 11);
@@ -215,16 +278,33 @@ Constants Convolution::random_constants() const {
 }
 
 Doubles Convolution::reference(const std::vector<Doubles>& inputs, const Constants& weights) const {
+  if (channels_first) {
+    Convolution last = *this;
+    last.channels_first = false;
+    const Doubles y = last.reference(
+        {transposed(inputs[0], filter.in_channels, in_width),
+         has_residual ? transposed(inputs[1], filter.out_channels, out_width) : Doubles()},
+        weights);
+    return transposed(y, out_width, filter.out_channels);
+  }
   const int64_t channels = filter.out_channels, depth = filter.group_inputs();
   const int64_t group_outputs = filter.group_outputs(), filter_size = filter.taps() * depth;
   const Doubles taps(weights[kTaps].begin(), weights[kTaps].end());
-  const std::vector<Link> rows = links(*this, true), columns = links(*this, false);
+  const std::vector<Link> in_plane = links(*this, kRows), columns = links(*this, kColumns);
+  std::vector<Link> rows;  // Counted through all the planes.
+  for (const Link plane : links(*this, kPlanes)) {
+    for (const Link row : in_plane) {
+      rows.push_back({plane.input * in_height + row.input, plane.tap * filter.rows.size + row.tap,
+                      plane.output * out_height + row.output});
+    }
+  }
   Doubles y = has_residual ? inputs[1] : Doubles(element_count(output().shape));
   for (int64_t image = 0; image < batch; ++image) {
     for (const Link row : rows) {
       for (const Link column : columns) {
-        const int64_t from = (image * in_height + row.input) * in_width + column.input;
-        const int64_t to = (image * out_height + row.output) * out_width + column.output;
+        const int64_t from = (image * in_depth * in_height + row.input) * in_width + column.input;
+        const int64_t to =
+            (image * out_depth * out_height + row.output) * out_width + column.output;
         const double* x = &inputs[0][from * filter.in_channels];
         const double* tap = &taps[(row.tap * filter.columns.size + column.tap) * depth];
         for (int64_t o = 0; o < channels; x += depth) {
@@ -237,7 +317,7 @@ Doubles Convolution::reference(const std::vector<Doubles>& inputs, const Constan
   }
   for (std::size_t i = 0; i < y.size(); ++i) {
     const int64_t o = i % channels;
-    y[i] = activate(filter, y[i] + weights[kBias][o], filter.has_slopes ? weights[kSlopes][o] : 1);
+    y[i] = filter.activated(y[i] + weights[kBias][o], filter.has_slopes ? weights[kSlopes][o] : 1);
   }
   return y;
 }
@@ -252,19 +332,24 @@ std::vector<int64_t> Convolution::signature() const {
           in_width, out_width, pad_left, f.columns.size, f.columns.stride, f.columns.dilation,
           int(f.padding_mode), f.has_slopes, int(f.smooth)};
   // clang-format on
-  if (places) numbers.push_back(1);
+  if (places || channels_first) numbers.push_back(1 + channels_first);
+  if (f.has_planes) {
+    numbers.insert(numbers.end(), {in_depth, out_depth, pad_front, f.planes.size, f.planes.stride,
+                                   f.planes.dilation});
+  }
   return numbers;
 }
 
 Paths Convolution::paths() const {
-  Paths all = {int(dtype), places != nullptr, filter.transposed, int(filter.padding_mode),
-               has_residual, filter.has_slopes, filter.low > -INFINITY, filter.high < INFINITY,
-               int(filter.smooth),
+  Paths all = {int(dtype), places != nullptr, channels_first, filter.transposed,
+               int(filter.padding_mode), has_residual, filter.has_slopes, filter.low > -INFINITY,
+               filter.high < INFINITY, int(filter.smooth),
                // Whole vectors, and what is left over.
                filter.groups > 1, filter.group_inputs() % 8, filter.group_inputs() > 8,
                filter.group_outputs() % 4, filter.group_outputs() > 4, filter.out_channels % 4,
                std::gcd(x_alignment(), 8), std::gcd(y_alignment(), 4)};
-  for (const Line& line : {line_of(*this, true), line_of(*this, false)}) {
+  for (const AxisFields axis : kAxes) {
+    const Line line = line_of(*this, axis);
     const Window& w = line.window;
     const int64_t pad = std::max(line.before, line.after());
     all.insert(all.end(),
@@ -281,13 +366,13 @@ Paths Convolution::paths() const {
 bool Convolution::shrink(const Shrinker& shrinker) {
   filter.tame_bounds();
   bool smaller = false;
-  const auto halve_line = [&](bool rows, int64_t size, auto resized) {
+  const auto halve_line = [&](AxisFields axis, int64_t size, auto resized) {
     smaller |= shrinker.halve(*this, size, 1, [&](Convolution& c, int64_t value) {
-      set_line(c, rows, resized(line_of(c, rows), value));
+      set_line(c, axis, resized(line_of(c, axis), value));
     });
   };
-  for (const bool rows : {true, false}) {
-    halve_line(rows, line_of(*this, rows).windows,
+  for (const AxisFields axis : kAxes) {
+    halve_line(axis, line_of(*this, axis).windows,
                [](Line line, int64_t count) { return with_windows(line, line.window, count); });
   }
   smaller |= shrinker.halve(*this, filter.groups, 1, [](Convolution& c, int64_t groups) {
@@ -305,22 +390,22 @@ bool Convolution::shrink(const Shrinker& shrinker) {
   }
   if (smaller) return true;  // The window itself changes only as a last resort.
 
-  for (const bool rows : {true, false}) {
+  for (const AxisFields axis : kAxes) {
     for (int Window::* size : {&Window::size, &Window::dilation, &Window::stride}) {
-      halve_line(rows, line_of(*this, rows).window.*size, [=](Line line, int64_t value) {
+      halve_line(axis, line_of(*this, axis).window.*size, [=](Line line, int64_t value) {
         Window window = line.window;
         window.*size = int(value);
         return with_windows(line, window, line.windows);
       });
     }
-    halve_line(rows, line_of(*this, rows).before,
+    halve_line(axis, line_of(*this, axis).before,
                [](Line line, int64_t pad) { return with_padding(line, pad, line.after()); });
     // Past the last window, as a transposed op's output_padding is.
-    halve_line(rows, -line_of(*this, rows).after(), [](Line line, int64_t surplus) {
+    halve_line(axis, -line_of(*this, axis).after(), [](Line line, int64_t surplus) {
       line.pixels += line.after() + surplus;
       return line;
     });
-    halve_line(rows, line_of(*this, rows).after(),
+    halve_line(axis, line_of(*this, axis).after(),
                [](Line line, int64_t pad) { return with_padding(line, line.before, pad); });
   }
   return smaller;

@@ -8,11 +8,11 @@
 namespace mtlconv::python {
 namespace {
 
-Activation copy_slopes(const char* op, Array& slopes, const Array& weights) {
+Activation copy_slopes(Op op, Array& slopes, const Array& weights) {
   // The library counts them, but only once they are copied. A shared filter fits any count.
-  const py::ssize_t most = weights.shape().size() == 2 ? INT32_MAX : weights.size();
+  const py::ssize_t most = int(weights.shape().size()) == rank_of(op) ? INT32_MAX : weights.size();
   if (slopes.size() > most) {
-    Argument{op, "the number of slopes in activation", py::int_(slopes.size())}.refuse(
+    Argument{name_of(op), "the number of slopes in activation", py::int_(slopes.size())}.refuse(
         PyExc_ValueError, "be that of the output channels");
   }
   return Activation::prelu(slopes.floats());
@@ -25,8 +25,7 @@ std::optional<Shape> shape_if_evident(py::handle x) {
   return Shape(array.shape(), array.shape() + array.ndim());
 }
 
-// `x` is None, or the input that the layer is for, which lets an error say what would fit it.
-// `x` is the input of its only call, or None.
+// `x` is None, or the input of its only call, which lets an error say what would fit it.
 Layer make_layer(py::handle op_name, py::handle w, py::handle b, const OptionValues& values,
                  py::handle x) {
   const Op op = read_op(op_name);
@@ -44,7 +43,7 @@ Layer make_layer(py::handle op_name, py::handle w, py::handle b, const OptionVal
                  shape_if_evident(x));
   };
   if (!weights.is_dense() || (bias && !bias->is_dense())) check();
-  if (slopes) options.activation = copy_slopes(name_of(op), *slopes, weights);
+  if (slopes) options.activation = copy_slopes(op, *slopes, weights);
   const ArrayView& taps = weights.values();
   const auto offsets = bias ? std::optional(bias->values()) : std::nullopt;
   try {

@@ -4,6 +4,7 @@
 #include "layer.h"
 #include "model.h"
 #include "ops.h"
+#include "stream.h"
 #include "tensor.h"
 
 namespace mtlconv::python {
@@ -65,6 +66,7 @@ PYBIND11_MODULE(_core, module) {
   bind_devices(module);
   bind_tensor(module);
   bind_layer(module);
+  bind_stream(module);
   bind_ops(module);
   bind_model(module);
   module.def("unwrap", unwrap);

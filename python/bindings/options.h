@@ -6,7 +6,7 @@
 namespace mtlconv::python {
 
 Op read_op(py::handle name);
-Padding read_padding(const Argument& padding);
+Padding read_padding(const Argument& padding, int rank = 2);
 PaddingMode read_padding_mode(const Argument& mode);
 // PReLU's slopes are left in `slopes`.
 Activation read_activation(const Argument& activation, std::optional<Array>& slopes);

@@ -15,13 +15,22 @@ from ._layers import Conv2d, ConvTranspose2d, Depthwise, Layer, Plan
 from ._loading import load
 from ._models import Model, ModelPlan, Port, trace
 from ._profile import Launch, Profile
+from ._signals import Conv1d, ConvTranspose1d, Depthwise1d, conv1d, conv_transpose1d, depthwise1d
+from ._streams import Stream
 from ._tensors import from_dlpack, from_slices, to_device, to_slices
 from ._torch import from_torch
+from ._volumes import Conv3d, ConvTranspose3d, Depthwise3d, conv3d, conv_transpose3d, depthwise3d
 
 __all__ = [
+    "Conv1d",
     "Conv2d",
+    "Conv3d",
+    "ConvTranspose1d",
     "ConvTranspose2d",
+    "ConvTranspose3d",
     "Depthwise",
+    "Depthwise1d",
+    "Depthwise3d",
     "DeviceError",
     "Launch",
     "Layer",
@@ -30,11 +39,18 @@ __all__ = [
     "Plan",
     "Port",
     "Profile",
+    "Stream",
     "Tensor",
     "__version__",
+    "conv1d",
     "conv2d",
+    "conv3d",
+    "conv_transpose1d",
     "conv_transpose2d",
+    "conv_transpose3d",
     "depthwise",
+    "depthwise1d",
+    "depthwise3d",
     "devices",
     "from_dlpack",
     "from_slices",

@@ -13,37 +13,58 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _reference
-from ._layers import LAYERS, Layer
-from ._reference import Doubles, Pair, Sides
+from ._layers import LAYERS, Layer, layout_name, op_name
+from ._reference import Doubles, Pair, Sides, Sizes
 from ._tensors import to_device
 
 
 @dataclass(frozen=True)
 class Case:
-    """Shapes and options. `x` is NHWC and `w` is (O, KH, KW, I/groups), whatever the op."""
+    """Shapes and options. `x` is (N, ..., C) and `w` is (O, ..., I/groups), whatever the op.
+
+    With `channels_first` the layer takes them so, and `arranged` moves an array's.
+    """
 
     op: str
     x: tuple[int, ...]
     w: tuple[int, ...]
-    stride: Pair = (1, 1)
-    dilation: Pair = (1, 1)
-    padding: Sides | str = ((0, 0), (0, 0))
+    stride: Sizes = ()
+    dilation: Sizes = ()
+    padding: Sides | str = ()
     padding_mode: str = "zeros"
-    output_padding: Pair = (0, 0)
+    output_padding: Sizes = ()
     activation: str | None = None
     bias: bool = True
     residual: bool = False
     dtype: str = "float32"
     seed: int = 0
     precision: str = "default"
+    channels_first: bool = False
+
+    def __post_init__(self) -> None:
+        defaults = {"stride": 1, "dilation": 1, "padding": (0, 0), "output_padding": 0}
+        for name, default in defaults.items():
+            object.__setattr__(self, name, getattr(self, name) or (default,) * self.rank)
+
+    @property
+    def rank(self) -> int:
+        return len(self.x) - 2
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """Of the layer's input."""
+        return (self.x[0], self.x[-1], *self.x[1:-1]) if self.channels_first else self.x
+
+    def arranged(self, array: NDArray[Any]) -> NDArray[Any]:
+        return np.moveaxis(array, -1, 1) if self.channels_first else array
 
     @property
     def groups(self) -> int:
-        return self.x[3] // self.w[3]
+        return self.x[-1] // self.w[-1]
 
     @property
     def is_transposed(self) -> bool:
-        return self.op == "conv_transpose2d"
+        return self.op.startswith("conv_transpose")
 
     @property
     def allows_half_sums(self) -> bool:
@@ -66,11 +87,11 @@ class Case:
 
     @property
     def y(self) -> tuple[int, ...]:
-        return self.x[0], self.output_size(0), self.output_size(1), self.w[0]
+        return self.x[0], *map(self.output_size, range(self.rank)), self.w[0]
 
     @property
     def multiplies(self) -> int:
-        return math.prod((self.x if self.is_transposed else self.y)[:3]) * math.prod(self.w)
+        return math.prod((self.x if self.is_transposed else self.y)[:-1]) * math.prod(self.w)
 
     def options(self) -> dict[str, Any]:
         """The keyword arguments, but for the activation, that go with weights of shape `w`."""
@@ -81,16 +102,18 @@ class Case:
         }
         if self.precision != "default":
             options["precision"] = self.precision
+        if self.channels_first:
+            options |= {"layout": layout_name(self.rank, True), "weights_layout": "mlx"}
         if self.is_transposed:
             return options | {"groups": self.groups, "output_padding": self.output_padding}
         options["padding_mode"] = self.padding_mode
-        if self.op == "conv2d":
+        if not self.op.startswith("depthwise"):
             return options | {"groups": self.groups}
         return options | {"multiplier": self.w[0] // self.groups, "weights_layout": "mlx"}
 
     def convolve(self, x: NDArray[Any], w: NDArray[Any]) -> Doubles:
         x, w = x.astype(np.float64), w.astype(np.float64)
-        geometry = self.stride, self.dilation, (self.sides(0), self.sides(1)), self.groups
+        geometry = self.stride, self.dilation, tuple(map(self.sides, range(self.rank))), self.groups
         if self.is_transposed:
             return _reference.transposed(x, w, *geometry, self.output_padding)
         return _reference.forward(x, w, *geometry, self.padding_mode)
@@ -122,13 +145,15 @@ class Trial:
         return layer
 
     def kernels(self, device: str) -> list[str]:
-        return self.layer(device=device).kernels(self.case.x, self.case.dtype)
+        return self.layer(device=device).kernels(self.case.shape, self.case.dtype)
 
     def run(self, device: str, kernel: str | None = None) -> NDArray[Any]:
         """Run into a tensor full of NaN, so that an output that is never written shows."""
-        out = to_device(np.full(self.case.y, np.nan, self.case.dtype), device=device)
-        layer = self.layer(device=device, kernel=kernel)
-        return layer(to_device(self.x, device=device), residual=self.residual, out=out).numpy()
+        case, layer = self.case, self.layer(device=device, kernel=kernel)
+        out = to_device(case.arranged(np.full(case.y, np.nan, case.dtype)), device=device)
+        residual = None if self.residual is None else case.arranged(self.residual)
+        y = layer(to_device(case.arranged(self.x), device=device), residual=residual, out=out)
+        return np.moveaxis(y.numpy(), 1, -1) if case.channels_first else y.numpy()
 
     def expectation(self) -> Expectation:
         with np.errstate(invalid="ignore"):
@@ -295,17 +320,64 @@ _SPECIALITIES: dict[str, list[Callable[[random.Random, Case], Case]]] = {
 _RARITIES = {"conv2d": _as_thin_layer, "conv_transpose2d": _as_overlap_add}
 
 
+def _draw_image(rng: random.Random, op: str, seed: int) -> Case:
+    case = _draw(rng, op, seed)
+    if op in _RARITIES and seed % (7 if op == "conv2d" else 19) == 6:
+        return _RARITIES[op](rng, case)
+    if op == "conv2d" and seed % 41 == 4:
+        return _as_deep_layer(rng, case)
+    if op in _SPECIALITIES and rng.random() < 0.45:
+        return rng.choice(_SPECIALITIES[op])(rng, case)
+    return case
+
+
+def _one_row(rng: random.Random, op: str, case: Case) -> Case:
+    """An image's columns, and more of them."""
+    length = rng.choice([case.x[2], case.x[2], 8, 40, 64, 131, 300])
+    taps = rng.choice([case.w[2]] * 4 + [4, 31])
+    causal = ((taps - 1) * case.dilation[1], 0)
+    padding = case.padding if isinstance(case.padding, str) else case.padding[1:]
+    return replace(
+        case,
+        op=op,
+        x=(case.x[0], length, case.x[3]),
+        w=(case.w[0], taps, case.w[3]),
+        stride=case.stride[1:],
+        dilation=case.dilation[1:],
+        padding=rng.choice([padding, padding, (causal,)]),
+        output_padding=case.output_padding[1:],
+        channels_first=rng.random() < (0.7 if op == "depthwise1d" else 0.3),
+    )
+
+
+def _stacked(rng: random.Random, op: str, case: Case) -> Case:
+    """A few planes of a smaller image."""
+    sides = [size if size < 14 else size // 3 for size in case.x[1:3]]
+    taps = [size if size < 7 else 3 for size in case.w[1:3]]
+    stride = rng.choice([1, 1, 1, 2, 2, case.stride[0], 9 if case.is_transposed else 3])
+    padding = case.padding
+    if not isinstance(padding, str):
+        padding = (_pair(rng, [0, 1, 1, 1, 2, 4], 0.5), *padding)
+    return replace(
+        case,
+        op=op,
+        x=(case.x[0], rng.choice([1, 2, 3, 4, 5, 7]), *sides, case.x[3]),
+        w=(case.w[0], rng.choice([1, 2, 3, 3, 3, 4, 5]), *taps, case.w[3]),
+        stride=(stride, *case.stride),
+        dilation=(rng.choice([1, 1, 1, 1, 2, 3]), *case.dilation),
+        padding=padding,
+        output_padding=(rng.choice([0, 0, 1, 3]) * case.is_transposed, *case.output_padding),
+        channels_first=rng.random() < 0.15,
+    )
+
+
 def random_cases(op: str, most_multiplies: float = 5e6) -> Iterator[Case]:
     """An endless series, the same each time, weighted to the shapes that kernels specialise in."""
+    reshape = {"1d": _one_row, "3d": _stacked}.get(op[-2:])
     for seed in itertools.count():
         rng = random.Random(seed)
-        case = _draw(rng, op, seed)
-        if op in _RARITIES and seed % (7 if op == "conv2d" else 19) == 6:
-            case = _RARITIES[op](rng, case)
-        elif op == "conv2d" and seed % 41 == 4:
-            case = _as_deep_layer(rng, case)
-        elif op in _SPECIALITIES and rng.random() < 0.45:
-            case = rng.choice(_SPECIALITIES[op])(rng, case)
+        case = _draw_image(rng, op_name(op[:-2], 2) if reshape else op, seed)
+        case = reshape(rng, op, case) if reshape else case
         small = case.multiplies <= most_multiplies and math.prod(case.w) <= 2e5
         if min(case.y) >= 1 and small and max(math.prod(case.x), math.prod(case.y)) <= 1e5:
             yield case
@@ -314,17 +386,19 @@ def random_cases(op: str, most_multiplies: float = 5e6) -> Iterator[Case]:
 def _kernels(case: Case, device: str) -> list[str]:
     options = case.options() | {"dtype": case.dtype, "device": device}
     layer: Layer = LAYERS[case.op](np.zeros(case.w, np.float32), **options)
-    return layer.kernels(case.x)
+    return layer.kernels(case.shape)
 
 
 def cases_by_kernel(device: str, count: int) -> dict[str, list[Case]]:
-    """For each kernel, those of the first `count` cases of each op that it can run.
+    """For each kernel, those that it can run of each op's first cases: `count` in 2-D, else fewer.
 
     A case asks for precision="fast" only for the kernels that need it.
     """
     reached: dict[str, list[Case]] = {}
     for op in LAYERS:
-        for case in itertools.islice(random_cases(op), count):
+        for case in itertools.islice(
+            random_cases(op), count // {"1d": 15, "3d": 4}.get(op[-2:], 1)
+        ):
             offers = dict.fromkeys(_kernels(case, device), case)
             if case.dtype == "float16" and device != "cpu":
                 fast = replace(case, precision="fast")

@@ -40,7 +40,7 @@ def _telling_cases(cases: list[Case]) -> Iterator[Case]:
     """For each type, the first case that is large enough to have both borders and an interior."""
     for dtype in "float32", "float16":
         if typed := [case for case in cases if case.dtype == dtype]:
-            yield max(typed, key=lambda case: min(*case.x[1:3], *case.y[1:3], 7))
+            yield max(typed, key=lambda case: min(*case.x[1:-1], *case.y[1:-1], 7))
 
 
 def _kernel_fault(device: str, kernel: str, cases: list[Case]) -> str | None:

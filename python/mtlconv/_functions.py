@@ -1,4 +1,4 @@
-"""The three convolutions as functions, which pack their weights at every call."""
+"""The convolutions of images as functions, which pack their weights at every call."""
 
 from __future__ import annotations
 
@@ -41,7 +41,8 @@ def depthwise(
     b: (C*M,).
     multiplier: M. Output channel c*M + m reads input channel c.
 
-    The other options are those of `conv2d`.
+    The other options are those of `conv2d`. For signals use `depthwise1d`: here (N, L, C) is one
+    image, so a (K, C) filter would mix the batch.
 
     >>> x = np.ones((1, 8, 8, 3), np.float32)
     >>> mtlconv.depthwise(x, np.ones((3, 3, 6)), multiplier=2, stride=2, padding="same").shape

@@ -1,4 +1,4 @@
-"""The three convolutions as layers, which pack their weights once."""
+"""Layers, which pack their weights once, and the three for images."""
 
 from __future__ import annotations
 
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from ._types import Activation, Array, Padding, Pair, Shape
 
 _PICKLE_VERSION = 1
+LAYERS: dict[str, Any] = {}  # By the name of their op.
 
 
 class Plan(NamedTuple):
@@ -31,7 +32,7 @@ class Plan(NamedTuple):
 
 
 class Layer(_core.Layer):
-    """What the three layers share. Call one as `layer(x, residual=None, out=None)`.
+    """What the layers share. Call one as `layer(x, residual=None, out=None)`.
 
     A layer owns a copy of its weights, takes any input size, pickles, and can be called from
     several threads. In `kernels`, `plan` and `tune`, `dtype` is by default the layer's, else
@@ -39,6 +40,11 @@ class Layer(_core.Layer):
     """
 
     _op: ClassVar[str]
+
+    def __init_subclass__(cls, **keywords: Any) -> None:
+        super().__init_subclass__(**keywords)
+        if "_op" in vars(cls):
+            LAYERS.setdefault(cls._op, cls)
 
     def __init__(self, *definition: Any) -> None:
         made = _core.make_layer(*definition)
@@ -239,4 +245,15 @@ class ConvTranspose2d(Layer):
         super().__init__(self._op, w, b, geometry, activation, storage, kernel)
 
 
-LAYERS: dict[str, Any] = {layer._op: layer for layer in (Depthwise, Conv2d, ConvTranspose2d)}
+def op_name(kind: str, rank: int) -> str:
+    """Of "depthwise", "conv" or "conv_transpose" with so many spatial axes."""
+    return kind if (kind, rank) == ("depthwise", 2) else f"{kind}{rank}d"
+
+
+def layer_class(kind: str, rank: int) -> Any:
+    return LAYERS[op_name(kind, rank)]
+
+
+def layout_name(rank: int, channels_first: bool) -> str:
+    sides = ("L", "HW", "DHW")[rank - 1]
+    return f"NC{sides}" if channels_first else f"N{sides}C"

@@ -1,6 +1,6 @@
-"""The three convolutions in float64 numpy, written for clarity, for checking kernels against.
+"""The convolutions in float64 numpy, written for clarity, for checking kernels against.
 
-Arrays are NHWC and weights are (O, KH, KW, I/groups).
+Arrays are (N, ..., C) and weights are (O, ..., I/groups), with any number of axes between.
 """
 
 from __future__ import annotations
@@ -14,14 +14,15 @@ from numpy.typing import NDArray
 
 Doubles: TypeAlias = NDArray[np.float64]
 Pair: TypeAlias = tuple[int, int]
-Sides: TypeAlias = tuple[Pair, Pair]
+Sizes: TypeAlias = tuple[int, ...]
+Sides: TypeAlias = tuple[Pair, ...]
 
 
 def _mix(x: Doubles, tap: Doubles, groups: int) -> Doubles:
     """Multiply each pixel's channels by one tap's (O, I/groups) matrix."""
     pixels = x.reshape(-1, groups, tap.shape[1]).transpose(1, 0, 2)
     matrices = tap.reshape(groups, -1, tap.shape[1]).transpose(0, 2, 1)
-    return (pixels @ matrices).transpose(1, 0, 2).reshape(*x.shape[:3], len(tap))
+    return (pixels @ matrices).transpose(1, 0, 2).reshape(*x.shape[:-1], len(tap))
 
 
 def _every(start: int, step: int, count: int) -> slice:
@@ -43,41 +44,40 @@ def padding_sources(at: NDArray[np.int64], size: int, mode: str) -> NDArray[np.i
     return np.take(period, at % len(period))
 
 
+def _under(tap: Sizes, stride: Sizes, dilation: Sizes, counts: Sizes) -> tuple[slice, ...]:
+    """The pixels that one tap of so many windows meets."""
+    axes = zip(tap, dilation, stride, counts, strict=True)
+    return slice(None), *(_every(at * apart, step, count) for at, apart, step, count in axes)
+
+
 def forward(
-    x: Doubles, w: Doubles, stride: Pair, dilation: Pair, padding: Sides, groups: int, mode: str
+    x: Doubles, w: Doubles, stride: Sizes, dilation: Sizes, padding: Sides, groups: int, mode: str
 ) -> Doubles:
-    down, across = (
-        padding_sources(np.arange(-before, size + after), size, mode)
-        for size, (before, after) in zip(x.shape[1:3], padding, strict=True)
-    )
-    x = np.pad(x, [(0, 0), (0, 1), (0, 1), (0, 0)]).take(down, 1).take(across, 2)
-    height, width = (
-        (x.shape[1 + axis] - span(w.shape[1 + axis], dilation[axis])) // stride[axis] + 1
-        for axis in range(2)
-    )
-    y = np.zeros((len(x), height, width, len(w)))
-    for row, column in np.ndindex(w.shape[1:3]):
-        rows = _every(row * dilation[0], stride[0], height)
-        columns = _every(column * dilation[1], stride[1], width)
-        y += _mix(x[:, rows, columns], w[:, row, column], groups)
+    x = np.pad(x, [(0, 0), *[(0, 1)] * len(padding), (0, 0)])
+    sizes = []
+    for axis, (before, after) in enumerate(padding):
+        size = x.shape[1 + axis] - 1
+        x = x.take(padding_sources(np.arange(-before, size + after), size, mode), 1 + axis)
+        sizes.append(
+            (x.shape[1 + axis] - span(w.shape[1 + axis], dilation[axis])) // stride[axis] + 1
+        )
+    y = np.zeros((len(x), *sizes, len(w)))
+    for tap in np.ndindex(w.shape[1:-1]):
+        y += _mix(x[_under(tap, stride, dilation, y.shape[1:-1])], w[(slice(None), *tap)], groups)
     return y
 
 
 def transposed(
-    x: Doubles, w: Doubles, stride: Pair, dilation: Pair, crop: Sides, groups: int, extra: Pair
+    x: Doubles, w: Doubles, stride: Sizes, dilation: Sizes, crop: Sides, groups: int, extra: Sizes
 ) -> Doubles:
     """A negative crop at the end extends the output, as `extra` does."""
-    whole = [
-        (x.shape[1 + axis] - 1) * stride[axis] + span(w.shape[1 + axis], dilation[axis])
-        for axis in range(2)
-    ]
-    bottom, right = (whole[axis] + extra[axis] - crop[axis][1] for axis in range(2))
-    y = np.zeros((len(x), max(whole[0], bottom), max(whole[1], right), len(w)))
-    for row, column in np.ndindex(w.shape[1:3]):
-        rows = _every(row * dilation[0], stride[0], x.shape[1])
-        columns = _every(column * dilation[1], stride[1], x.shape[2])
-        y[:, rows, columns] += _mix(x, w[:, row, column], groups)
-    return y[:, crop[0][0] : bottom, crop[1][0] : right]
+    axes = range(len(crop))
+    whole = [(x.shape[1 + i] - 1) * stride[i] + span(w.shape[1 + i], dilation[i]) for i in axes]
+    ends = [whole[i] + extra[i] - crop[i][1] for i in axes]
+    y = np.zeros((len(x), *map(max, whole, ends), len(w)))
+    for tap in np.ndindex(w.shape[1:-1]):
+        y[_under(tap, stride, dilation, x.shape[1:-1])] += _mix(x, w[(slice(None), *tap)], groups)
+    return y[(slice(None), *(slice(crop[i][0], ends[i]) for i in axes))]
 
 
 def same_padding(size: int, window: int, stride: int, is_transposed: bool) -> Pair:

@@ -4,20 +4,20 @@ import warnings
 from collections.abc import Iterator
 from typing import Any
 
-from ._layers import Conv2d, ConvTranspose2d, Depthwise, Layer
+from ._layers import Layer, layer_class, layout_name
 from ._models import Model, traced
 
 _PADDING_MODES = {"zeros": "zeros", "replicate": "edge", "reflect": "reflect", "circular": "wrap"}
 
 
 def from_torch(module: Any, **options: Any) -> Any:
-    """Make a Layer of a torch.nn.Conv2d or ConvTranspose2d, or a Model of any other module.
+    """Make a Layer of one of torch.nn's convolutions, of any rank, or a Model of any other module.
 
     Either has its own copy of the weights. A Model takes `trace`'s options. It exports the module
     for each new set of shapes, and raises ValueError then with a list of what it cannot run.
 
-    The layer takes NCHW unless `options` say otherwise; they also override the module's own.
-    Weight norm, spectral norm and pruning are applied. Other hooks are not, and give a warning.
+    The layer takes channels first unless `options` say otherwise; they also override the module's
+    own. Weight norm, spectral norm and pruning are applied. Other hooks are not, and warn.
 
     >>> import torch
     >>> conv = torch.nn.Conv2d(3, 8, 3, padding=1)
@@ -35,9 +35,16 @@ def from_torch(module: Any, **options: Any) -> Any:
         )
     if any(map(torch.nn.parameter.is_lazy, module.parameters())):
         raise ValueError("from_torch: module must have weights, but is lazy and has not yet run")
-    if isinstance(module, torch.nn.Conv2d | torch.nn.ConvTranspose2d):
-        return _layer(module, options)
-    return _model(module, **options)
+    return _layer(module, options) if _plain_class(module) else _model(module, **options)
+
+
+def _plain_class(module: Any) -> Any:
+    """PyTorch's own class of convolution that it is, if any."""
+    from torch import nn
+
+    forward = nn.Conv1d, nn.Conv2d, nn.Conv3d
+    every = *forward, nn.ConvTranspose1d, nn.ConvTranspose2d, nn.ConvTranspose3d
+    return next((each for each in every if isinstance(module, each)), None)
 
 
 def _model(
@@ -51,8 +58,6 @@ def _model(
 
 
 def _layer(module: Any, options: dict[str, Any]) -> Layer:
-    import torch
-
     for departure in _departures(module):
         warnings.warn(
             f"from_torch: {type(module).__name__} {departure}, but the layer does only what a "
@@ -62,26 +67,28 @@ def _layer(module: Any, options: dict[str, Any]) -> Layer:
         )
 
     w, b = _next_weights(module)
+    rank = w.ndim - 2
     own: dict[str, Any] = {
-        "stride": _pair(module.stride),
-        "padding": _pair(module.padding),
-        "dilation": _pair(module.dilation),
-        "layout": "NCHW",
+        "stride": _sizes(module.stride),
+        "padding": _sizes(module.padding),
+        "dilation": _sizes(module.dilation),
+        "layout": layout_name(rank, channels_first=True),
         "weights_layout": "torch",
     }
-    if isinstance(module, torch.nn.ConvTranspose2d):
-        own |= {"groups": module.groups, "output_padding": _pair(module.output_padding)}
-        return ConvTranspose2d(w, b, **own | options)
-    own["padding_mode"] = _PADDING_MODES[module.padding_mode]
-    if module.groups == module.in_channels > 1:
-        own["multiplier"] = module.out_channels // module.in_channels
-        return Depthwise(w, b, **own | options)
-    own["groups"] = module.groups
-    return Conv2d(w, b, **own | options)
+    if module.transposed:
+        kind = "conv_transpose"
+        own |= {"groups": module.groups, "output_padding": _sizes(module.output_padding)}
+    else:
+        kind = "depthwise" if module.groups == module.in_channels > 1 else "conv"
+        own["padding_mode"] = _PADDING_MODES[module.padding_mode]
+        multiplier = module.out_channels // module.in_channels
+        own |= {"multiplier": multiplier} if kind == "depthwise" else {"groups": module.groups}
+    layer: Layer = layer_class(kind, rank)(w, b, **own | options)
+    return layer
 
 
-def _pair(value: Any) -> Any:
-    """PyTorch reads one element as the value for both axes."""
+def _sizes(value: Any) -> Any:
+    """PyTorch reads one element as the value for every axis."""
     return value[0] if isinstance(value, tuple | list) and len(value) == 1 else value
 
 
@@ -95,10 +102,9 @@ def _makes_weights(hook: object) -> bool:
 
 def _departures(module: Any) -> Iterator[str]:
     """The ways in which calling `module` may be more than a convolution."""
-    import torch
     from torch.nn.modules.module import _global_forward_hooks, _global_forward_pre_hooks
 
-    plain = torch.nn.Conv2d if isinstance(module, torch.nn.Conv2d) else torch.nn.ConvTranspose2d
+    plain = _plain_class(module)
     for name in "__call__", "forward", "_conv_forward":
         if hasattr(plain, name) and getattr(module, name) != getattr(plain, name).__get__(module):
             yield f"overrides {name}()"

@@ -51,6 +51,26 @@ METAL_FUNC int source_index(int index, CONSTANT(Axis) axis, CONSTANT(Conv) conv)
   return index;
 }
 
+// Where the windows of one plane of tiles start: in which volume, by its first plane in the batch,
+// and at which plane of that.
+struct Front {
+  uint volume;
+  int plane;
+};
+
+METAL_FUNC Front front_of(uint image, int origin, CONSTANT(Conv) conv) {
+  const Division deep = divide(image, conv.planes.tiles);
+  const Front front = {deep.quotient * uint(conv.planes.inputs),
+                       int(deep.remainder) * conv.planes.stride + origin};
+  return front;
+}
+
+// The plane that a tap meets, counted through the batch, or ABSENT in zero padding.
+METAL_FUNC uint plane_at(Front front, int tap, CONSTANT(Conv) conv) {
+  const int plane = source_index(front.plane + tap * conv.planes.dilation, conv.planes, conv);
+  return inside(plane, conv.planes.inputs) ? front.volume + uint(plane) : ABSENT;
+}
+
 // Up to 4 channels of a pixel, from `channel` on within its group; zeros unless `wanted`.
 template <typename T>
 METAL_FUNC float4 read_channels(bool aligned, bool wanted, Source<T> x, uint pixel, uint channel,

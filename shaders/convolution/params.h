@@ -30,6 +30,7 @@ struct Axis {
   int gap;  // 1 if the edge pixel is repeated, else 0.
 };
 
+// Each plane of a volume's tiles counts as an image of the batch.
 struct Conv {
   uint batch;
   uint x_pitch;  // From one pixel to the next.
@@ -42,6 +43,8 @@ struct Conv {
   uint aligned_inputs;  // Whether a group's channels can be read in fours.
   Axis rows;
   Axis columns;
+  Axis planes;           // Only the kernels for volumes read these two.
+  Divisor plane_inputs;  // For one that counts a group's inputs again for each plane of taps.
 };
 
 // The blocks of output channels that a pixel is shared out in.

@@ -33,6 +33,11 @@ struct DirectParams {
   X(direct_constant_pointwise_1x1, all, 1, 1, true, true, constant, 4)
 #define DIRECT_STAGED_ROWS 64
 
+// Pixels, slices, aligned input channels.
+#define DIRECT_VOLUME_VARIANTS(X) \
+  X(direct_volume_any_1x1, all, 1, 1, false) \
+  X(direct_volume_4x2, all, 4, 2, true)
+
 // Pixels and slices.
 #define DIRECT_RGB_VARIANTS(X)            \
   X(direct_constant_rgb_1x1, all, 1, 1)   \

@@ -24,14 +24,15 @@ METAL_FUNC RegisterTile<PIXELS, SLICES> table_bias(Table table) {
   return tile;
 }
 
-template <int PIXELS, int SLICES, bool ALIGNED, bool POINTWISE, int FROM, int FOURS, typename T>
+template <int PIXELS, int SLICES, bool ALIGNED, bool POINTWISE, int FROM, int FOURS, bool PLANES,
+          typename T>
 METAL_FUNC void dense(Source<T> x, Source<T> weights, Table table, Source<float> bias,
                       Source<T> residual, Sink<T> y, CONSTANT(DirectParams) p, Position at,
                       Shared shared) {
   CONSTANT(Conv) conv = p.gemm.conv;
   const Epilogue<T> epilogue = epilogue_of(bias, residual, y, p.epilogue);
   const bool staged = FROM == FROM_threadgroup;
-  const DirectBlock block = direct_block<SLICES, FROM>(at, p);
+  const DirectBlock block = direct_block<SLICES, FROM>(at, p, PLANES);
   const DirectThread<PIXELS> own = direct_thread<PIXELS, FROM>(block, at, p.gemm);
   if (FROM == FROM_device && own.first >= p.gemm.M) return;
   const Part part = block.part;
@@ -50,9 +51,10 @@ METAL_FUNC void dense(Source<T> x, Source<T> weights, Table table, Source<float>
   const int tap_columns = POINTWISE ? 1 : p.gemm.columns.phases[part.column_phase].taps;
   uint k = 0;  // The row of weights.
   uint staged_end = 0;
-  for (int ky = 0; ky < tap_rows; ++ky) {
+  for (int line = 0; line < tap_planes(part, p.gemm) * tap_rows; ++line) {
+    const int kz = PLANES ? int(uint(line) / uint(tap_rows)) : 0, ky = line - kz * tap_rows;
     for (int kx = 0; kx < tap_columns; ++kx) {
-      const TapInputs<PIXELS> tap = tap_inputs<PIXELS, POINTWISE>(own, ky, kx, p.gemm);
+      const TapInputs<PIXELS> tap = tap_inputs<PIXELS, POINTWISE>(own, kz, ky, kx, p.gemm);
       ROLLED for (uint start = 0; start < conv.group_inputs; start += uint(4 * FOURS)) {
         if (staged && k + uint(4 * FOURS) > staged_end) {
           stage_weights<T, SLICES>(weights, block.matrix, k, conv, at, shared);
@@ -139,15 +141,23 @@ template <int PIXELS, int SLICES, bool ALIGNED, bool POINTWISE, int FROM, int FO
 METAL_FUNC void direct(Source<T> x, Source<T> weights, Source<float> bias, Source<T> residual,
                        Sink<T> y, CONSTANT(DirectParams) p, Position at, Shared shared) {
   const Table none = {};
-  dense<PIXELS, SLICES, ALIGNED, POINTWISE, FROM, FOURS>(x, weights, none, bias, residual, y, p, at,
-                                                         shared);
+  dense<PIXELS, SLICES, ALIGNED, POINTWISE, FROM, FOURS, false>(x, weights, none, bias, residual, y,
+                                                                p, at, shared);
 }
 
 template <int PIXELS, int SLICES, bool ALIGNED, bool POINTWISE, int FROM, int FOURS, typename T>
 METAL_FUNC void direct(Source<T> x, Table weights, Source<float> bias, Source<T> residual,
                        Sink<T> y, CONSTANT(DirectParams) p, Position at, Shared shared) {
-  dense<PIXELS, SLICES, ALIGNED, POINTWISE, FROM, FOURS>(x, x, weights, bias, residual, y, p, at,
-                                                         shared);
+  dense<PIXELS, SLICES, ALIGNED, POINTWISE, FROM, FOURS, false>(x, x, weights, bias, residual, y, p,
+                                                                at, shared);
+}
+
+template <int PIXELS, int SLICES, bool ALIGNED, typename T>
+METAL_FUNC void volume(Source<T> x, Source<T> weights, Source<float> bias, Source<T> residual,
+                       Sink<T> y, CONSTANT(DirectParams) p, Position at, Shared shared) {
+  const Table none = {};
+  dense<PIXELS, SLICES, ALIGNED, false, FROM_device, 1, true>(x, weights, none, bias, residual, y,
+                                                              p, at, shared);
 }
 
 #define ENTRIES_device(name, slices, ...) \
@@ -163,3 +173,6 @@ DENSE_DIRECT_VARIANTS(INSTANTIATE)
 #define INSTANTIATE_RGB(name, platforms, pixels, slices) \
   ON_##platforms(ENTRIES_constant(name, slices, rgb<pixels, slices>))
 DIRECT_RGB_VARIANTS(INSTANTIATE_RGB)
+#define INSTANTIATE_VOLUME(name, platforms, pixels, slices, aligned) \
+  ON_##platforms(ENTRIES_device(name, slices, volume<pixels, slices, aligned>))
+DIRECT_VOLUME_VARIANTS(INSTANTIATE_VOLUME)

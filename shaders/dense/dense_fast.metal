@@ -38,7 +38,7 @@ METAL_FUNC void dense(Source<T> x, Source<T> weights, Source<float> bias, Source
   uint run_end = LONGEST_HALF_RUN;
   for (int ky = 0; ky < tap_rows; ++ky) {
     for (int kx = 0; kx < tap_columns; ++kx) {
-      const TapInputs<PIXELS> tap = tap_inputs<PIXELS, false>(own, ky, kx, p.gemm);
+      const TapInputs<PIXELS> tap = tap_inputs<PIXELS, false>(own, 0, ky, kx, p.gemm);
       ROLLED for (uint channel = 0; channel < conv.group_inputs; channel += 4) {
         Half4 inputs[PIXELS];
         UNROLL for (int i = 0; i < PIXELS; ++i) {

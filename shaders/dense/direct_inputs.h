@@ -15,13 +15,14 @@ struct DirectBlock {
 
 // A table holds a single block of a single product.
 template <int SLICES, int FROM>
-METAL_FUNC DirectBlock direct_block(Position at, CONSTANT(DirectParams) p) {
-  const DirectBlock only = {at.group, {0, 0, 0}, 0, 0};
+METAL_FUNC DirectBlock direct_block(Position at, CONSTANT(DirectParams) p,
+                                    bool has_planes = false) {
+  const DirectBlock only = {at.group, {0, 0, 0, 0, false}, 0, 0};
   if (FROM == FROM_constant) return only;
   const Division number = divide(FROM == FROM_device ? thread_number(at) : at.group, p.blocks.all);
   const Division product = divide(number.remainder, p.blocks.in_group);
   const uint column = product.remainder * uint(4 * SLICES);
-  const DirectBlock block = {number.quotient, part_at(product.quotient, p.gemm), column,
+  const DirectBlock block = {number.quotient, part_at(product.quotient, p.gemm, has_planes), column,
                              product.quotient * p.gemm.conv.weights_size + column};
   return block;
 }
@@ -66,7 +67,7 @@ struct TapInputs {
 };
 
 template <int PIXELS, bool POINTWISE>
-METAL_FUNC TapInputs<PIXELS> tap_inputs(DirectThread<PIXELS> own, int ky, int kx,
+METAL_FUNC TapInputs<PIXELS> tap_inputs(DirectThread<PIXELS> own, int kz, int ky, int kx,
                                         CONSTANT(Gemm) gemm) {
   CONSTANT(Conv) conv = gemm.conv;
   int rows[PIXELS];
@@ -83,9 +84,14 @@ METAL_FUNC TapInputs<PIXELS> tap_inputs(DirectThread<PIXELS> own, int ky, int kx
   }
   TapInputs<PIXELS> tap;
   UNROLL for (int i = 0; i < PIXELS; ++i) {
+    uint image = own.corners[i].image;
     tap.present[i] = POINTWISE || is_input(conv, rows[i], columns[i]);
+    if (own.part.has_planes) {
+      image = plane_at(front_of(image, own.part, gemm), kz, conv);
+      tap.present[i] = tap.present[i] && image != ABSENT;
+    }
     tap.pixels[i] = POINTWISE ? min(own.first + uint(i) * own.apart, gemm.M - 1) * conv.x_pitch
-                              : input_offset(conv, own.corners[i].image, rows[i], columns[i]);
+                              : input_offset(conv, image, rows[i], columns[i]);
     if (!PREDICATES_LOADS && !tap.present[i]) tap.pixels[i] = 0;
   }
   return tap;

@@ -15,13 +15,25 @@ struct Part {
   uint group;
   int row_phase;
   int column_phase;
+  int plane_phase;
+  bool has_planes;  // Known when compiling, so a kernel for images has none of the code for planes.
 };
 
-METAL_FUNC Part part_at(uint number, CONSTANT(Gemm) gemm) {
+METAL_FUNC Part part_at(uint number, CONSTANT(Gemm) gemm, bool has_planes = false) {
   const Division across = divide(number, gemm.columns.phase_count);
   const Division down = divide(across.quotient, gemm.rows.phase_count);
-  const Part part = {down.quotient, int(down.remainder), int(across.remainder)};
+  const Division deep = divide(down.quotient, gemm.planes.phase_count);
+  const Part part = {has_planes ? deep.quotient : down.quotient, int(down.remainder),
+                     int(across.remainder), has_planes ? int(deep.remainder) : 0, has_planes};
   return part;
+}
+
+METAL_FUNC int tap_planes(Part part, CONSTANT(Gemm) gemm) {
+  return part.has_planes ? gemm.planes.phases[part.plane_phase].taps : 1;
+}
+
+METAL_FUNC Front front_of(uint image, Part part, CONSTANT(Gemm) gemm) {
+  return front_of(image, gemm.planes.phases[part.plane_phase].origin, gemm.conv);
 }
 
 // Which of Gemm::tap_columns a part with that many has.
@@ -39,6 +51,12 @@ METAL_FUNC Pixel window_at(uint position, Part part, CONSTANT(Gemm) gemm) {
 }
 
 METAL_FUNC Spot spot_of(Pixel at, bool exists, Part part, CONSTANT(Gemm) gemm) {
+  if (part.has_planes) {
+    const Division deep = divide(at.image, gemm.conv.planes.tiles);
+    const uint plane = deep.remainder * gemm.planes.step.value + uint(part.plane_phase);
+    at.image = deep.quotient * uint(gemm.conv.planes.outputs) + plane;
+    exists = exists && plane < uint(gemm.conv.planes.outputs);
+  }
   const int row =
       at.row * int(gemm.rows.step.value) + gemm.rows.first + part.row_phase * gemm.rows.spacing;
   const int column = at.column * int(gemm.columns.step.value) + gemm.columns.first +
@@ -107,11 +125,12 @@ struct Block {
 
 // Threadgroups that read the same inputs are neighbours, so that they meet in the cache.
 template <int BM, int BN>
-METAL_FUNC Block block_at(uint group, CONSTANT(MatrixGrid) grid, CONSTANT(Gemm) gemm) {
+METAL_FUNC Block block_at(uint group, CONSTANT(MatrixGrid) grid, CONSTANT(Gemm) gemm,
+                          bool has_planes = false) {
   const Division across = divide(group, grid.column_blocks);
   const Division product = divide(across.quotient, grid.parts);
   const Division split = divide(product.quotient, grid.splits);
   const Block block = {split.quotient * uint(BM), across.remainder * uint(BN), product.remainder,
-                       split.remainder, part_at(product.remainder, gemm)};
+                       split.remainder, part_at(product.remainder, gemm, has_planes)};
   return block;
 }

@@ -29,6 +29,8 @@ struct Gemm {
   uint N;
   Divisor tap_columns[2];  // The two widths that a phase's window can have, the larger first.
   uint scatters;           // Whether outputs are placed by phase.
+  GemmAxis planes;         // Their phases are never merged.
+  Divisor tap_heights[2];  // As tap_columns.
 };
 
 // An element of a product goes to the sum of its row's offset and its column's, unless they share

@@ -10,13 +10,17 @@
 struct Reduction {
   uint K;       // Rows of weights in its part.
   uint narrow;  // Which of Gemm::tap_columns its part has.
+  uint low;     // And which of Gemm::tap_heights.
+  bool has_planes;
 };
 
 METAL_FUNC Reduction reduction_of(Part part, CONSTANT(Gemm) gemm) {
   const uint tap_columns = uint(gemm.columns.phases[part.column_phase].taps);
+  const uint tap_rows = uint(gemm.rows.phases[part.row_phase].taps);
   const Reduction reduction = {
-      uint(gemm.rows.phases[part.row_phase].taps) * tap_columns * gemm.conv.group_inputs,
-      is_narrow(tap_columns, gemm)};
+      uint(tap_planes(part, gemm)) * tap_rows * tap_columns * gemm.conv.group_inputs,
+      is_narrow(tap_columns, gemm), tap_rows != gemm.tap_heights[0].value ? 1u : 0u,
+      part.has_planes};
   return reduction;
 }
 
@@ -26,22 +30,36 @@ struct Tap {
   int column;
   uint channel;
   int height;  // The image's, or 0 in the reduction's tail, where nothing is inside it.
+  int plane;
 };
 
 METAL_FUNC Tap tap_at(uint k, Reduction reduction, CONSTANT(MatrixParams) p) {
   CONSTANT(Conv) conv = p.gemm.conv;
   const Division channel = divide(k, p.tap_rows);
   const Division place = divide(channel.quotient, p.gemm.tap_columns[reduction.narrow]);
-  const Tap tap = {int(place.quotient) * conv.rows.dilation,
+  const Division deep = divide(place.quotient, p.gemm.tap_heights[reduction.low]);
+  const Tap tap = {int(reduction.has_planes ? deep.remainder : place.quotient) * conv.rows.dilation,
                    int(place.remainder) * conv.columns.dilation, channel.remainder,
-                   k < reduction.K ? conv.rows.inputs : 0};
+                   k < reduction.K ? conv.rows.inputs : 0,
+                   reduction.has_planes ? int(deep.quotient) * conv.planes.dilation : 0};
   return tap;
 }
 
-// A position's window, with `image` as an offset, to the group's first channel.
-METAL_FUNC Pixel corner_at(uint position, Part part, CONSTANT(Gemm) gemm) {
-  Pixel corner = window_at(position, part, gemm);
-  corner.image = input_offset(gemm.conv, corner.image, 0, 0) + part.group * gemm.conv.group_inputs;
+// Where a position's window starts.
+struct Corner {
+  uint image;  // The offset of its image or volume, at the group's first channel.
+  int row;
+  int column;
+  int plane;
+};
+
+METAL_FUNC Corner corner_at(uint position, Part part, CONSTANT(Gemm) gemm) {
+  const Pixel window = window_at(position, part, gemm);
+  Front front = {window.image, 0};
+  if (part.has_planes) front = front_of(window.image, part, gemm);
+  const Corner corner = {
+      input_offset(gemm.conv, front.volume, 0, 0) + part.group * gemm.conv.group_inputs, window.row,
+      window.column, front.plane};
   return corner;
 }
 
@@ -56,7 +74,7 @@ struct SlotLoader {
   };
   Source<T> x;
   Reduction reduction;
-  Pixel corners[COUNT];
+  Corner corners[COUNT];
   uint pixels[COUNT];  // That the present tap meets, or ABSENT.
   uint channel;
   uint slots[1];  // In its first row.
@@ -80,24 +98,28 @@ METAL_FUNC void start(thread SlotLoader<T, BM, BN, BK, THREADS>& a, Source<T> x,
 }
 
 template <int COUNT>
-METAL_FUNC void seek(thread uint (&pixels)[COUNT], thread const Pixel (&corners)[COUNT], Tap tap,
-                     CONSTANT(Conv) conv) {
+METAL_FUNC void seek(thread uint (&pixels)[COUNT], thread const Corner (&corners)[COUNT], Tap tap,
+                     bool has_planes, CONSTANT(Conv) conv) {
+  int planes[COUNT];
   int rows[COUNT];
   int columns[COUNT];
   UNROLL for (int i = 0; i < COUNT; ++i) {
+    planes[i] = corners[i].plane + tap.plane;
     rows[i] = corners[i].row + tap.row;
     columns[i] = corners[i].column + tap.column;
   }
   IF_RARE (conv.folds) {
     UNROLL for (int i = 0; i < COUNT; ++i) {
+      if (has_planes) planes[i] = fold(planes[i], conv.planes);
       rows[i] = fold(rows[i], conv.rows);
       columns[i] = fold(columns[i], conv.columns);
     }
   }
   UNROLL for (int i = 0; i < COUNT; ++i) {
-    const uint pixel = corners[i].image + input_offset(conv, 0, rows[i], columns[i]);
+    const uint pixel = corners[i].image + input_offset(conv, uint(planes[i]), rows[i], columns[i]);
     const uint in_row = inside(columns[i], conv.columns.inputs) ? pixel : ABSENT;
     pixels[i] = inside(rows[i], tap.height) ? in_row : ABSENT;
+    if (has_planes && !inside(planes[i], conv.planes.inputs)) pixels[i] = ABSENT;
   }
 }
 
@@ -108,7 +130,7 @@ METAL_FUNC void load(thread SlotLoader<T, BM, BN, BK, THREADS>& a, Shared stage,
   if (a.channel >= p.gemm.conv.group_inputs) {
     const Tap tap = tap_at(a.column, a.reduction, p);
     a.channel = tap.channel;
-    seek(a.pixels, a.corners, tap, p.gemm.conv);
+    seek(a.pixels, a.corners, tap, a.reduction.has_planes, p.gemm.conv);
   }
   const Source<T> channels = advance(a.x, a.channel);
   constexpr uint COUNT = SlotLoader<T, BM, BN, BK, THREADS>::COUNT;
@@ -125,7 +147,8 @@ METAL_FUNC void load(thread SlotLoader<T, BM, BN, BK, THREADS>& a, Shared stage,
 
 // With any other channel count, neighbouring threads take neighbouring elements of a row, which
 // mostly are neighbours in memory too. Each meets too many rows to keep their windows in registers,
-// so those lie in `windows`: the corner's offset, which taps are inside, row and column.
+// so those lie in `windows`: the corner's offset, which taps are inside (in a volume, its plane),
+// row and column.
 template <typename T, int BM, int BN, int BK, int THREADS>
 struct GatherLoader {
   enum : uint { GATHERS = 1, EXTRA_SLOTS = 0 };
@@ -150,12 +173,14 @@ METAL_FUNC void start(thread GatherLoader<T, BM, BN, BK, THREADS>& a, Source<T> 
                                                       tid};
   a = fresh;
   for (uint row = tid; row < BM; row += THREADS) {
-    const Pixel corner = corner_at(block.first_position + row, block.part, gemm);
+    const Corner corner = corner_at(block.first_position + row, block.part, gemm);
     const uint taps = taps_inside(corner.row, conv.rows.inputs) |
                       taps_inside(corner.column, conv.columns.inputs) << 16;
-    write_words(windows, row,
-                uint4(corner.image + input_offset(conv, 0, corner.row, corner.column), taps,
-                      uint(corner.row), uint(corner.column)));
+    write_words(
+        windows, row,
+        uint4(corner.image + input_offset(conv, uint(corner.plane), corner.row, corner.column),
+              block.part.has_planes ? uint(corner.plane) : taps, uint(corner.row),
+              uint(corner.column)));
   }
   threadgroup_barrier(mem_flags::mem_threadgroup);
 }
@@ -174,7 +199,7 @@ METAL_FUNC void gather_in_zeros(thread GatherLoader<T, BM, BN, BK, THREADS>& a, 
   constexpr uint STEP = THREADS / UNITS, COUNT = BM / STEP, AT_ONCE = COUNT < 16 ? COUNT : 16;
   constexpr uint PATTERNS = STEP < 8 ? 8 / STEP : 1;
   const uint first_row = a.tid / UNITS;
-  const uint shift = input_offset(conv, 0, tap.row, tap.column) + tap.channel;
+  const uint shift = input_offset(conv, uint(tap.plane), tap.row, tap.column) + tap.channel;
   const uint bits = MASKED && tap.height > 0 ? 1u << tap.row | 0x10000u << tap.column : ~0u;
   uint places[PATTERNS];
   UNROLL for (uint i = 0; i < PATTERNS; ++i) {
@@ -186,7 +211,9 @@ METAL_FUNC void gather_in_zeros(thread GatherLoader<T, BM, BN, BK, THREADS>& a, 
       const uint4 window = read_words(a.windows, first_row + done + i * STEP);
       const bool in_rows = inside(int(window.z) + tap.row, tap.height);
       const bool in_columns = inside(int(window.w) + tap.column, conv.columns.inputs);
-      const bool wanted = MASKED ? (bits & ~window.y) == 0 : in_rows && in_columns;
+      const bool in_planes =
+          !a.reduction.has_planes || inside(int(window.y) + tap.plane, conv.planes.inputs);
+      const bool wanted = MASKED ? (bits & ~window.y) == 0 : in_planes && in_rows && in_columns;
       values[i] = fetch(wanted, x, (window.x + shift) / SIZE);
     }
     UNROLL for (uint i = 0; i < AT_ONCE; ++i) {
@@ -203,7 +230,7 @@ METAL_FUNC void gather_units(thread GatherLoader<T, BM, BN, BK, THREADS>& a, Sha
   constexpr uint SIZE = sizeof(Unit) / sizeof(T), UNITS = BK / SIZE;
   CONSTANT(Conv) conv = p.gemm.conv;
   const Tap tap = tap_at(k + a.tid % UNITS * SIZE, a.reduction, p);
-  if (p.masks_taps != 0) {
+  if (!a.reduction.has_planes && p.masks_taps != 0) {
     gather_in_zeros<true>(a, stage, x, tap, conv);
   } else if (conv.folds == 0) {
     gather_in_zeros<false>(a, stage, x, tap, conv);
@@ -214,7 +241,10 @@ METAL_FUNC void gather_units(thread GatherLoader<T, BM, BN, BK, THREADS>& a, Sha
       const uint4 window = read_words(a.windows, row);
       const int down = fold(int(window.z) + tap.row, conv.rows) - int(window.z);
       const int across = fold(int(window.w) + tap.column, conv.columns) - int(window.w);
-      const uint offset = window.x + input_offset(conv, 0, down, across) + tap.channel;
+      const uint deep = a.reduction.has_planes
+                            ? uint(fold(int(window.y) + tap.plane, conv.planes)) - window.y
+                            : 0;
+      const uint offset = window.x + input_offset(conv, deep, down, across) + tap.channel;
       write_element(stage, a_element<T, BK, Unit>(row, a.tid % UNITS),
                     fetch(tap.height > 0, x, offset / SIZE));
     }

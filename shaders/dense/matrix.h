@@ -66,6 +66,27 @@ struct MatrixParams {
   X(matrix_gather_32x48x32, nvidia, 32, 48, 32, 2, 2, 3, true)   \
   X(matrix_gather_32x32x32, all, 32, 32, 32, 2, 2, 3, true)
 
+// The same columns, for volumes.
+#define MATRIX_VOLUME_F16_VARIANTS(X) \
+  X(matrix_volume_128x256x64, nvidia, 128, 256, 64, 8, 1, 4, false) \
+  X(matrix_volume_128x128x64, nvidia, 128, 128, 64, 8, 1, 3, false) \
+  X(matrix_volume_128x64x64, nvidia, 128, 64, 64, 4, 1, 3, false) \
+  X(matrix_volume_64x128x64, nvidia, 64, 128, 64, 4, 1, 2, false) \
+  X(matrix_volume_64x64x64, nvidia, 64, 64, 64, 4, 1, 4, false) \
+  X(matrix_volume_64x64x32, all, 64, 64, 32, 2, 2, 2, false) \
+  X(matrix_volume_64x32x32, all, 64, 32, 32, 4, 1, 5, false) \
+  X(matrix_volume_gather_64x64x32, nvidia, 64, 64, 32, 4, 1, 2, true) \
+  X(matrix_volume_gather_64x32x32, all, 64, 32, 32, 4, 1, 2, true)
+
+#define MATRIX_VOLUME_F32_VARIANTS(X) \
+  X(matrix_volume_128x128x16, nvidia, 128, 128, 16, 2, 2, 2, false) \
+  X(matrix_volume_64x64x32, nvidia, 64, 64, 32, 2, 2, 2, false) \
+  X(matrix_volume_64x64x16, all, 64, 64, 16, 2, 2, 2, false) \
+  X(matrix_volume_128x32x16, all, 128, 32, 16, 4, 1, 3, false) \
+  X(matrix_volume_gather_128x64x16, nvidia, 128, 64, 16, 4, 1, 2, true) \
+  X(matrix_volume_gather_128x32x16, nvidia, 128, 32, 16, 4, 1, 2, true) \
+  X(matrix_volume_gather_64x32x16, apple, 64, 32, 16, 2, 2, 1, true)
+
 // The same columns, for the loader of gated_loader.h.
 #define MATRIX_GATED_F16_VARIANTS(X) \
   X(matrix_gated_64x128x64, nvidia, 64, 128, 64, 4, 1, 4, false) \

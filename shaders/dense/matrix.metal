@@ -17,13 +17,14 @@ METAL_FUNC Sink<float> whole_tiles_sink(Sink<float> y, Sink<float> partials, boo
 
 METAL_FUNC Sink<float> whole_tiles_sink(Sink<half>, Sink<float> partials, bool) { return partials; }
 
-template <int BM, int BN, int BK, int WM, int WN, int STAGES, typename InputLoader, typename T>
+template <int BM, int BN, int BK, int WM, int WN, int STAGES, bool PLANES, typename InputLoader,
+          typename T>
 METAL_FUNC void convolve_with(thread InputLoader& a, Source<T> x, Source<T> weights,
                               Source<float> bias, Source<T> residual, Sink<T> y,
                               Sink<float> partials, CONSTANT(MatrixParams) p, Position at,
                               Shared shared) {
   constexpr uint STAGE_SLOTS = MATRIX_STAGE_SLOTS(sizeof(T), BM, BN, BK) + InputLoader::EXTRA_SLOTS;
-  const Block block = block_at<BM, BN>(at.group, p.grid, p.gemm);
+  const Block block = block_at<BM, BN>(at.group, p.grid, p.gemm, PLANES);
   if (InputLoader::GATHERS && ends_before(block.first_column, block.part, p.gemm)) return;
   const uint all_steps = (reduction_of(block.part, p.gemm).K + BK - 1) / BK;
   const uint first_step = divide(all_steps * block.split, p.grid.splits).quotient;
@@ -72,13 +73,14 @@ METAL_FUNC void convolve_with(thread InputLoader& a, Source<T> x, Source<T> weig
                       own_bias, block, row, column, at.tid, !are_final);
 }
 
-template <int BM, int BN, int BK, int WM, int WN, int STAGES, typename InputLoader, typename T>
+template <int BM, int BN, int BK, int WM, int WN, int STAGES, bool PLANES, typename InputLoader,
+          typename T>
 METAL_FUNC void convolve(Source<T> x, Source<T> weights, Source<float> bias, Source<T> residual,
                          Sink<T> y, Sink<float> partials, CONSTANT(MatrixParams) p, Position at,
                          Shared shared) {
   InputLoader a;
-  convolve_with<BM, BN, BK, WM, WN, STAGES>(a, x, weights, bias, residual, y, partials, p, at,
-                                            shared);
+  convolve_with<BM, BN, BK, WM, WN, STAGES, PLANES>(a, x, weights, bias, residual, y, partials, p,
+                                                    at, shared);
 }
 
 template <int BM, int BN, int BK, int WM, int WN, int STAGES, typename T>
@@ -87,21 +89,25 @@ METAL_FUNC void convolve_gated(Source<T> x, Source<T> weights, Source<float> bia
                                CONSTANT(MatrixParams) p, Position at, Shared shared) {
   GatedLoader<T, BM, BN, BK, 32 * WM * WN> a;
   a.gates = gates;
-  convolve_with<BM, BN, BK, WM, WN, STAGES>(a, x, weights, bias, residual, y, as_floats(y), p, at,
-                                            shared);
+  convolve_with<BM, BN, BK, WM, WN, STAGES, false>(a, x, weights, bias, residual, y, as_floats(y),
+                                                   p, at, shared);
 }
 
 #define LOADER_false SlotLoader
 #define LOADER_true GatherLoader
-#define INSTANTIATE(name, platforms, T, BM, BN, BK, WM, WN, STAGES, GATHER)                \
+#define INSTANTIATE(name, platforms, T, PLANES, BM, BN, BK, WM, WN, STAGES, GATHER)                \
   ON_##platforms(SHARED_KERNEL(                                                            \
       name, MATRIX_BUFFERS, T, T, MatrixParams, 32 * WM * WN,                              \
       MATRIX_SLOTS(LEAN_TILES, sizeof(T), BM, BN, BK, WM, WN, STAGES, GATHER, 0),             \
-      convolve<BM, BN, BK, WM, WN, STAGES, LOADER_##GATHER<T, BM, BN, BK, 32 * WM * WN>>))
-#define INSTANTIATE_F32(name, platforms, ...) INSTANTIATE(name##_f32, platforms, float, __VA_ARGS__)
-#define INSTANTIATE_F16(name, platforms, ...) INSTANTIATE(name##_f16, platforms, half, __VA_ARGS__)
+      convolve<BM, BN, BK, WM, WN, STAGES, PLANES, LOADER_##GATHER<T, BM, BN, BK, 32 * WM * WN>>))
+#define INSTANTIATE_F32(name, platforms, ...) INSTANTIATE(name##_f32, platforms, float, false, __VA_ARGS__)
+#define INSTANTIATE_F16(name, platforms, ...) INSTANTIATE(name##_f16, platforms, half, false, __VA_ARGS__)
 MATRIX_F32_VARIANTS(INSTANTIATE_F32)
 MATRIX_F16_VARIANTS(INSTANTIATE_F16)
+#define VOLUME_F32(name, platforms, ...) INSTANTIATE(name##_f32, platforms, float, true, __VA_ARGS__)
+#define VOLUME_F16(name, platforms, ...) INSTANTIATE(name##_f16, platforms, half, true, __VA_ARGS__)
+MATRIX_VOLUME_F32_VARIANTS(VOLUME_F32)
+MATRIX_VOLUME_F16_VARIANTS(VOLUME_F16)
 
 #define GATED(name, platforms, T, BM, BN, BK, WM, WN, STAGES, GATHER) \
   ON_##platforms(SHARED_KERNEL( \

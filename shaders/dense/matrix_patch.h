@@ -44,3 +44,11 @@ struct PatchParams {
   X(matrix_patch_64x16_deep, nvidia, 64, 16, 24, 4, 1, 4, 56)      \
   X(matrix_patch_64x64_lean, apple, 64, 64, 4, 2, 2, 1, 10)        \
   X(matrix_patch_64x32_lean, apple, 64, 32, 4, 4, 1, 1, 10)
+
+// The same columns, for volumes.
+#define MATRIX_PATCH_VOLUME_VARIANTS(X) \
+  X(matrix_patch_volume_256x64, nvidia, 256, 64, 18, 8, 1, 2, 112) \
+  X(matrix_patch_volume_256x32, nvidia, 256, 32, 8, 4, 1, 2, 32) \
+  X(matrix_patch_volume_128x128, nvidia, 128, 128, 8, 8, 1, 2, 112) \
+  X(matrix_patch_volume_128x64, nvidia, 128, 64, 12, 4, 1, 2, 56) \
+  X(matrix_patch_volume_128x32, nvidia, 128, 32, 18, 4, 1, 2, 56)

@@ -13,16 +13,17 @@ METAL_FUNC Spot row_spot(uint position, Part part, CONSTANT(PatchParams) p) {
   return spot_of(place_in_image(in_strip, p), exists, part, p.gemm);
 }
 
-template <int BM, int BN, int UNITS, int WM, int WN, int STAGES, int KB>
+template <bool PLANES, int BM, int BN, int UNITS, int WM, int WN, int STAGES, int KB>
 METAL_FUNC void convolve_patch(Source<half> x, Source<half> weights, Source<float> bias,
                                Source<half> residual, Sink<half> y, Sink<float> partials,
                                CONSTANT(PatchParams) p, Position at, Shared shared) {
   CONSTANT(Conv) conv = p.gemm.conv;
-  const Block block = block_at<BM, BN>(at.group, p.grid, p.gemm);
+  const Block block = block_at<BM, BN>(at.group, p.grid, p.gemm, PLANES);
   const Shared own_bias = advance(shared, KB * 64 - MATRIX_BIAS_SLOTS(LEAN_TILES, 2, BN));
   load_bias<half, BN, 32 * WM * WN>(own_bias, bias, block, at.tid, p);
   PatchLoader<32 * WM * WN> a;
   start(a, x, block, at.tid, advance(shared, STAGES * UNITS * BN), p);
+  if (!PLANES) list_pixels(a, block, 0, p);
   UnitLoader<BN, UNITS, 32 * WM * WN> b = {advance(weights, block.product * conv.weights_size),
                                            at.tid, 0, 0};
 
@@ -38,14 +39,19 @@ METAL_FUNC void convolve_patch(Source<half> x, Source<half> weights, Source<floa
   const uint taps = uint(p.gemm.rows.phases[block.part.row_phase].taps *
                          p.gemm.columns.phases[block.part.column_phase].taps);
   const uint unit_size = 8 * conv.weights_pitch;
-  ROLLED for (uint chunk = first_chunk; chunk < end_chunk; chunk += p.chunks) {
-    const uint chunks = min(p.chunks, end_chunk - chunk), units = chunks * taps;
-    a.channel = chunk * 8;
-    a.count = min(chunks * 8, conv.group_inputs - a.channel);
-    b.offset = chunk * taps * unit_size + block.first_column * 8;
-    b.end = (chunk * taps + units) * unit_size;
-    accumulate_patch<STAGES, KB * 64, UNITS, BN>(tile, a, b, p, shared, units,
-                                                 chunk == first_chunk);
+  // Each plane of taps has its own patches, and weights that follow those of the last.
+  ROLLED for (int plane = 0; plane < tap_planes(block.part, p.gemm); ++plane) {
+    if (PLANES) list_pixels(a, block, plane, p);
+    ROLLED for (uint chunk = first_chunk; chunk < end_chunk; chunk += p.chunks) {
+      const uint chunks = min(p.chunks, end_chunk - chunk), units = chunks * taps;
+      const uint first_unit = (uint(plane) * all_chunks + chunk) * taps;
+      a.channel = chunk * 8;
+      a.count = min(chunks * 8, conv.group_inputs - a.channel);
+      b.offset = first_unit * unit_size + block.first_column * 8;
+      b.end = (first_unit + units) * unit_size;
+      accumulate_patch<STAGES, KB * 64, UNITS, BN>(tile, a, b, p, shared, units,
+                                                   chunk == first_chunk);
+    }
   }
 
   if (block.first_column + column >= p.gemm.N) return;
@@ -53,8 +59,10 @@ METAL_FUNC void convolve_patch(Source<half> x, Source<half> weights, Source<floa
                       own_bias, block, row, column, at.tid, true);
 }
 
-#define INSTANTIATE(name, platforms, BM, BN, UNITS, WM, WN, STAGES, KB)                           \
+#define ENTRY(name, platforms, PLANES, BM, BN, UNITS, WM, WN, STAGES, KB) \
   ON_##platforms(SHARED_KERNEL(name##_f16, MATRIX_BUFFERS, half, half, PatchParams, 32 * WM * WN, \
-                               KB * 64,                                                           \
-                               convolve_patch<BM, BN, UNITS, WM, WN, STAGES, KB>))
+                               KB * 64, convolve_patch<PLANES, BM, BN, UNITS, WM, WN, STAGES, KB>))
+#define INSTANTIATE(name, platforms, ...) ENTRY(name, platforms, false, __VA_ARGS__)
+#define INSTANTIATE_VOLUME(name, platforms, ...) ENTRY(name, platforms, true, __VA_ARGS__)
 MATRIX_PATCH_VARIANTS(INSTANTIATE)
+MATRIX_PATCH_VOLUME_VARIANTS(INSTANTIATE_VOLUME)

@@ -74,14 +74,28 @@ METAL_FUNC void start(thread PatchLoader<THREADS>& a, Source<half> x, Block bloc
     }
     write_word(a.pairs, pair, slots[0] | (slots[1] - slots[0]) << 16);
   }
-  ROLLED for (uint pixel = tid; pixel < p.pixels; pixel += THREADS) {
+}
+
+// Those of the patch for one plane of taps.
+template <int THREADS>
+METAL_FUNC void list_pixels(thread PatchLoader<THREADS>& a, Block block, int tap_plane,
+                            CONSTANT(PatchParams) p) {
+  CONSTANT(Conv) conv = p.gemm.conv;
+  CONSTANT(Phase) rows = p.gemm.rows.phases[block.part.row_phase];
+  CONSTANT(Phase) columns = p.gemm.columns.phases[block.part.column_phase];
+  ROLLED for (uint pixel = a.tid; pixel < p.pixels; pixel += THREADS) {
     const Pixel at = place_in_image(tile_at(block.first_position + pixel, conv), p);
     const int row = source_index(at.row + rows.origin, conv.rows, conv);
     const int column = source_index(at.column + columns.origin, conv.columns, conv);
+    uint image = at.image;
+    bool exists = image < conv.batch && is_input(conv, row, column);
+    if (block.part.has_planes) {
+      image = plane_at(front_of(image, block.part, p.gemm), tap_plane, conv);
+      exists = exists && image != ABSENT;
+    }
     const uint offset =
-        input_offset(conv, at.image, row, column) + block.part.group * conv.group_inputs;
-    write_word(pixels, pixel,
-               at.image < conv.batch && is_input(conv, row, column) ? offset : ABSENT);
+        input_offset(conv, image, row, column) + block.part.group * conv.group_inputs;
+    write_word(a.pixels, pixel, exists ? offset : ABSENT);
   }
 }
 

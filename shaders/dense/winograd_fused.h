@@ -20,6 +20,12 @@
   X(winograd4_fused_6x16_lean, apple, float, 6, 16, 2, 1, 16, 1) \
   X(winograd4_fused_6x16_lean, apple, half, 6, 16, 2, 1, 16, 1)
 
+// The same columns, for volumes.
+#define WINOGRAD_FUSED_VOLUME_VARIANTS(X) \
+  X(winograd4_volume_8x32, nvidia, float, 8, 32, 4, 1, 32, 2) \
+  X(winograd4_volume_8x64, nvidia, float, 8, 64, 4, 1, 64, 1) \
+  X(winograd4_volume_6x16_lean, apple, float, 6, 16, 2, 1, 16, 1)
+
 #define FUSED_THREADS(WIDTH, OUTPUTS, SPLITS) (36 * (OUTPUTS) / (WIDTH) * (SPLITS))
 // Slots from one point to the next. The padding puts a SIMD group's points in different banks.
 #define FUSED_POINT_SLOTS(TILES, SPLITS, DEPTH) ((TILES) * (DEPTH) / 4 + (SPLITS) % 8)

@@ -25,7 +25,8 @@ METAL_FUNC void add_products(thread float (&sums)[TILES][WIDTH], thread const V 
   }
 }
 
-template <int TILES, int OUTPUTS, int WIDTH, int SPLITS, int DEPTH, int AHEAD, typename T>
+template <int TILES, int OUTPUTS, int WIDTH, int SPLITS, int DEPTH, int AHEAD, bool PLANES,
+          typename T>
 METAL_FUNC void convolve(Source<T> x, Source<float> taps, Source<float> bias, Source<T> residual,
                          Sink<T> y, Source<float> weights, CONSTANT(WinogradParams) p, Position at,
                          Shared shared) {
@@ -46,8 +47,8 @@ METAL_FUNC void convolve(Source<T> x, Source<float> taps, Source<float> bias, So
   float4 held[AHEAD][WIDTH];
   UNROLL for (uint step = 0; step < AHEAD; ++step) read_weights<THREADS>(held[step], weights, step);
 
-  const Share input =
-      share_of<4>(min(first_tile + at.tid / DEPTH, p.tiles.value - 1), group, at.tid % DEPTH, p);
+  const Share input = share_of<4>(min(first_tile + at.tid / DEPTH, p.tiles.value - 1), group,
+                                  at.tid % DEPTH, p, PLANES);
   Patch<6> patch;
   start(patch, input, p.conv);
   float sums[TILES][WIDTH] = {};
@@ -99,7 +100,7 @@ METAL_FUNC void convolve(Source<T> x, Source<float> taps, Source<float> bias, So
     }
     finish_tile<4, SAVES_CODE ? 1 : 4>(columns, shift, x, taps,
                                        epilogue_of(bias, residual, y, p.epilogue),
-                                       share_of<4>(tile, group, channel, p), p.conv);
+                                       share_of<4>(tile, group, channel, p, PLANES), p.conv);
   }
 }
 
@@ -110,5 +111,7 @@ METAL_FUNC void convolve(Source<T> x, Source<float> taps, Source<float> bias, So
                 convolve<TILES, OUTPUTS, WIDTH, SPLITS, DEPTH, __VA_ARGS__>)
 #define FUSED_float(name, ...) FUSED(name##_f32, float, __VA_ARGS__)
 #define FUSED_half(name, ...) FUSED(name##_f16, half, __VA_ARGS__)
-#define INSTANTIATE(name, platforms, T, ...) ON_##platforms(FUSED_##T(name, __VA_ARGS__))
+#define INSTANTIATE(name, platforms, T, ...) ON_##platforms(FUSED_##T(name, __VA_ARGS__, false))
+#define INSTANTIATE_VOLUME(name, platforms, T, ...) ON_##platforms(FUSED_##T(name, __VA_ARGS__, true))
 WINOGRAD_FUSED_VARIANTS(INSTANTIATE)
+WINOGRAD_FUSED_VOLUME_VARIANTS(INSTANTIATE_VOLUME)

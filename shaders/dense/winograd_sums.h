@@ -43,13 +43,14 @@ METAL_FUNC void sum_directly(thread float (&sums)[ROWS][SIZE], Source<T> x, Sour
     int rows[ROWS];
     list_inputs(rows, own.corner.row - conv.rows.pad + ky * conv.rows.dilation, conv.rows, conv);
     ROLLED for (uint channel = 0; channel < conv.group_inputs; ++channel) {
+      const InputChannel source = channel_at(patch, channel, conv);
       float weights[TAPS];
       UNROLL for (uint kx = 0; kx < TAPS; ++kx) {
         weights[kx] = read(taps, ((channel * TAPS + uint(ky)) * TAPS + kx) * conv.weights_pitch);
       }
       UNROLL for (int i = 0; i < ROWS; ++i) {
         float values[SIZE + TAPS - 1];
-        read_row(values, x, patch, rows[i], channel, conv);
+        read_row(values, x, patch, rows[i], source, conv);
         UNROLL for (int j = 0; j < SIZE; ++j) {
           UNROLL for (int kx = 0; kx < TAPS; ++kx) {
             sums[i][j] = fma(values[j + kx], weights[kx], sums[i][j]);

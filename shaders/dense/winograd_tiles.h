@@ -11,7 +11,8 @@
 struct Share {
   Pixel corner;  // The tile's first output.
   uint group;
-  uint channel;  // In the group.
+  uint channel;     // In the group.
+  bool has_planes;  // Then its planes of taps are further input channels. Known when compiling.
 };
 
 // Tiles of different sub-grids take turns.
@@ -22,8 +23,9 @@ METAL_FUNC int first_output(int tile, CONSTANT(Divisor) grids) {
 }
 
 template <int SIZE>
-METAL_FUNC Share share_of(uint tile, uint group, uint channel, CONSTANT(WinogradParams) p) {
-  Share share = {tile_at(p.first_tile + tile, p.conv), group, channel};
+METAL_FUNC Share share_of(uint tile, uint group, uint channel, CONSTANT(WinogradParams) p,
+                          bool has_planes = false) {
+  Share share = {tile_at(p.first_tile + tile, p.conv), group, channel, has_planes};
   share.corner.row = first_output<SIZE>(share.corner.row, p.row_grids);
   share.corner.column = first_output<SIZE>(share.corner.column, p.column_grids);
   return share;
@@ -42,6 +44,8 @@ struct Patch {
   int rows[COUNT];
   uint columns[COUNT];
   uint image;
+  Front front;
+  bool has_planes;
 };
 
 template <int COUNT>
@@ -49,19 +53,40 @@ METAL_FUNC void start(thread Patch<COUNT>& patch, Share own, CONSTANT(Conv) conv
   list_inputs(patch.rows, own.corner.row - conv.rows.pad, conv.rows, conv);
   list_columns(patch.columns, own.corner.column - conv.columns.pad, conv);
   patch.image = input_offset(conv, own.corner.image, 0, 0) + own.group * conv.group_inputs;
+  patch.has_planes = own.has_planes;
+  if (!own.has_planes) return;
+  patch.image = own.group * conv.plane_inputs.value;
+  patch.front = front_of(own.corner.image, -conv.planes.pad, conv);
 }
 
-// The channels that pad a group are zero.
+struct InputChannel {
+  uint offset;
+  bool exists;  // The channels that pad a group are zero.
+};
+
+template <int COUNT>
+METAL_FUNC InputChannel channel_at(thread const Patch<COUNT>& patch, uint number,
+                                   CONSTANT(Conv) conv) {
+  InputChannel channel = {patch.image + number, number < conv.group_inputs};
+  if (!patch.has_planes) return channel;
+  const Division tap = divide(number, conv.plane_inputs);
+  const uint plane = plane_at(patch.front, int(tap.quotient), conv);
+  channel.offset = patch.image + tap.remainder + input_offset(conv, plane, 0, 0);
+  channel.exists = channel.exists && plane != ABSENT;
+  return channel;
+}
+
 template <int COUNT, typename T>
 METAL_FUNC void read_row(thread float (&values)[COUNT], Source<T> x,
-                         thread const Patch<COUNT>& patch, int row, uint channel,
+                         thread const Patch<COUNT>& patch, int row, InputChannel channel,
                          CONSTANT(Conv) conv) {
-  read_row<PREDICATES_LOADS>(values, advance(x, patch.image + channel), row, patch.columns,
-                             channel < conv.group_inputs, conv);
+  read_row<PREDICATES_LOADS>(values, advance(x, channel.offset), row, patch.columns, channel.exists,
+                             conv);
 }
 
 template <int COUNT, typename T>
 METAL_FUNC void read_patch(thread float (&rows)[COUNT][COUNT], Source<T> x,
-                           thread const Patch<COUNT>& patch, uint channel, CONSTANT(Conv) conv) {
+                           thread const Patch<COUNT>& patch, uint number, CONSTANT(Conv) conv) {
+  const InputChannel channel = channel_at(patch, number, conv);
   UNROLL for (int i = 0; i < COUNT; ++i) read_row(rows[i], x, patch, patch.rows[i], channel, conv);
 }

@@ -20,7 +20,7 @@ METAL_FUNC float4 inputs_of(Source<T> pixel, uint channel, CONSTANT(DepthwiseGen
   return float4(values[0], values[1], values[2], values[3]);
 }
 
-template <int MULTIPLIER, typename T>
+template <int MULTIPLIER, bool PLANES, typename T>
 METAL_FUNC void depthwise(Source<T> x, Source<T> weights, Source<float> bias, Source<T> residual,
                           Sink<T> y, CONSTANT(DepthwiseGeneralParams) p, Position at) {
   CONSTANT(Conv) conv = p.conv;
@@ -33,21 +33,29 @@ METAL_FUNC void depthwise(Source<T> x, Source<T> weights, Source<float> bias, So
   const int left = out.column * conv.columns.stride - conv.columns.pad;
 
   float4 sums = float4(0.0f);
-  for (int ky = 0; ky < conv.rows.taps; ++ky) {
-    const int row = source_index(top + ky * conv.rows.dilation, conv.rows, conv);
-    if (!inside(row, conv.rows.inputs)) continue;
-    for (int kx = 0; kx < conv.columns.taps; ++kx) {
-      const int column = source_index(left + kx * conv.columns.dilation, conv.columns, conv);
-      if (!inside(column, conv.columns.inputs)) continue;
-      const Source<T> pixel = advance(x, input_offset(conv, out.image, row, column));
-      const uint tap = uint(ky * conv.columns.taps + kx);
-      sums = fma(inputs_of<MULTIPLIER>(pixel, channel, p),
-                 read4(weights, tap * conv.weights_pitch + channel), sums);
+  for (int kz = 0; kz < (PLANES ? conv.planes.taps : 1); ++kz) {
+    const uint image =
+        PLANES ? plane_at(front_of(out.image, -conv.planes.pad, conv), kz, conv) : out.image;
+    if (PLANES && image == ABSENT) continue;
+    for (int ky = 0; ky < conv.rows.taps; ++ky) {
+      const int row = source_index(top + ky * conv.rows.dilation, conv.rows, conv);
+      if (!inside(row, conv.rows.inputs)) continue;
+      for (int kx = 0; kx < conv.columns.taps; ++kx) {
+        const int column = source_index(left + kx * conv.columns.dilation, conv.columns, conv);
+        if (!inside(column, conv.columns.inputs)) continue;
+        const Source<T> pixel = advance(x, input_offset(conv, image, row, column));
+        const uint tap = uint((kz * conv.rows.taps + ky) * conv.columns.taps + kx);
+        sums = fma(inputs_of<MULTIPLIER>(pixel, channel, p),
+                   read4(weights, tap * conv.weights_pitch + channel), sums);
+      }
     }
   }
   store_sums(epilogue, block.quotient * conv.y_pitch, channel, p.channels - channel, sums);
 }
 
 #define INSTANTIATE(name, platforms, ...) \
-  ON_##platforms(BOTH_TYPES(name, CONV_BUFFERS, DepthwiseGeneralParams, depthwise<__VA_ARGS__>))
+  ON_##platforms(BOTH_TYPES(name, CONV_BUFFERS, DepthwiseGeneralParams, depthwise<__VA_ARGS__, false>))
 DEPTHWISE_GENERAL_VARIANTS(INSTANTIATE)
+#define INSTANTIATE_VOLUME(name, platforms, ...) \
+  ON_##platforms(BOTH_TYPES(name, CONV_BUFFERS, DepthwiseGeneralParams, depthwise<__VA_ARGS__, true>))
+DEPTHWISE_GENERAL_VOLUME_VARIANTS(INSTANTIATE_VOLUME)

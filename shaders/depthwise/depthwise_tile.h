@@ -75,3 +75,14 @@ struct DepthwiseTileParams {
   X(depthwise_fast_5x5_s2_2x2, nvidia, Half4, 5, 5, false, 2, 2, 2)   \
   X(depthwise_fast_pair_5x5_4x7, nvidia, Half2, 5, 5, false, 1, 4, 7) \
   X(depthwise_fast_pair_7x7_4x4, nvidia, Half2, 7, 7, false, 1, 4, 4)
+
+// The same columns, for volumes, with any number of planes of such taps.
+#define DEPTHWISE_TILE_VOLUME_VARIANTS(X) \
+  X(depthwise_volume_3x3_2x2, all, float4, 3, 3, false, 1, 2, 2) \
+  X(depthwise_volume_3x3_4x2, nvidia, float4, 3, 3, false, 1, 4, 2) \
+  X(depthwise_volume_3x3_s2_2x1, all, float4, 3, 3, false, 2, 2, 1) \
+  X(depthwise_volume_pair_3x3_2x7, nvidia, float2, 3, 3, false, 1, 2, 7) \
+  X(depthwise_volume_pair_3x3_4x4, nvidia, float2, 3, 3, false, 1, 4, 4) \
+  X(depthwise_volume_pair_3x3_s2_2x2, all, float2, 3, 3, false, 2, 2, 2) \
+  X(depthwise_volume_pair_3x3_2x2, all, float2, 3, 3, false, 1, 2, 2) \
+  X(depthwise_volume_single_strip8_2x4, all, float, 0, 8, true, 1, 2, 4)

@@ -104,8 +104,24 @@ METAL_FUNC void add_rows(thread V (&sums)[ROWS][COLUMNS], Patch<T> patch, Source
   }
 }
 
-template <typename V, typename In, int KERNEL_ROWS, int TAPS, bool STRIPS, int STRIDE, int ROWS,
-          int COLUMNS, typename T>
+// One plane of taps.
+template <typename In, int KERNEL_ROWS, int TAPS, bool STRIPS, int STRIDE, bool HAS_INTERIOR,
+          typename T, typename V, int ROWS, int COLUMNS>
+METAL_FUNC void add_plane(thread V (&sums)[ROWS][COLUMNS], Patch<T> patch, Source<T> taps,
+                          CONSTANT(Conv) conv) {
+  constexpr int UNROLLED_ROWS = KERNEL_ROWS > 0 ? KERNEL_ROWS : 1;
+  if (KERNEL_ROWS == 0) {
+    add_rows<In, TAPS, STRIPS, STRIDE>(sums, patch, taps, conv);
+  } else if (HAS_INTERIOR && all_inside(patch.top, (ROWS - 1) * STRIDE + KERNEL_ROWS, conv.rows) &&
+             all_inside(patch.left, (COLUMNS - 1) * STRIDE + TAPS, conv.columns)) {
+    add_window<In, UNROLLED_ROWS, TAPS, STRIDE, true>(sums, patch, taps, conv);
+  } else {
+    add_window<In, UNROLLED_ROWS, TAPS, STRIDE, false>(sums, patch, taps, conv);
+  }
+}
+
+template <bool PLANES, typename V, typename In, int KERNEL_ROWS, int TAPS, bool STRIPS, int STRIDE,
+          int ROWS, int COLUMNS, typename T>
 METAL_FUNC void depthwise(Source<T> x, Source<T> weights, Source<float> bias, Source<T> residual,
                           Sink<T> y, CONSTANT(DepthwiseTileParams) p, Position at) {
   typedef typename Forms<V, T>::Wide Wide;
@@ -133,17 +149,23 @@ METAL_FUNC void depthwise(Source<T> x, Source<T> weights, Source<float> bias, So
       int(divide(uint(conv.columns.outputs - 1 - out_column), p.column_dilation).quotient) + 1;
 
   const Source<T> taps = channel_taps(weights, channel.output, conv);
-  constexpr int UNROLLED_ROWS = KERNEL_ROWS > 0 ? KERNEL_ROWS : 1;
   constexpr bool HAS_INTERIOR =
       !PREDICATES_LOADS &&
       DEPTHWISE_FITS_TWICE(sizeof(Wide) / 4, KERNEL_ROWS * TAPS, ROWS * COLUMNS);
-  if (KERNEL_ROWS == 0) {
-    add_rows<In, TAPS, STRIPS, STRIDE>(sums, patch, taps, conv);
-  } else if (HAS_INTERIOR && all_inside(patch.top, (ROWS - 1) * STRIDE + KERNEL_ROWS, conv.rows) &&
-             all_inside(patch.left, (COLUMNS - 1) * STRIDE + TAPS, conv.columns)) {
-    add_window<In, UNROLLED_ROWS, TAPS, STRIDE, true>(sums, patch, taps, conv);
+  if (PLANES) {
+    const Front front = front_of(tile.image, -conv.planes.pad, conv);
+    await_inputs();
+    ROLLED for (int kz = 0; kz < conv.planes.taps; ++kz) {
+      const uint plane = plane_at(front, kz, conv);
+      if (plane == ABSENT) continue;
+      const Patch<T> own = {advance(x, input_offset(conv, plane, 0, 0) + channel.input), patch.top,
+                            patch.left};
+      add_plane<In, KERNEL_ROWS, TAPS, STRIPS, STRIDE, HAS_INTERIOR>(
+          sums, own, advance(taps, uint(kz * conv.rows.taps * conv.columns.taps) * TAP_PITCH),
+          conv);
+    }
   } else {
-    add_window<In, UNROLLED_ROWS, TAPS, STRIDE, false>(sums, patch, taps, conv);
+    add_plane<In, KERNEL_ROWS, TAPS, STRIPS, STRIDE, HAS_INTERIOR>(sums, patch, taps, conv);
   }
 
   UNROLL for (int r = 0; r < ROWS; ++r) {
@@ -155,14 +177,18 @@ METAL_FUNC void depthwise(Source<T> x, Source<T> weights, Source<float> bias, So
 }
 
 #define INSTANTIATE(name, platforms, V, ...) \
-  ON_##platforms(BOTH_TYPES(name, CONV_BUFFERS, DepthwiseTileParams, depthwise<V, V, __VA_ARGS__>))
+  ON_##platforms(BOTH_TYPES(name, CONV_BUFFERS, DepthwiseTileParams, depthwise<false, V, V, __VA_ARGS__>))
 DEPTHWISE_TILE_VARIANTS(INSTANTIATE)
 
 #define INSTANTIATE_MULTIPLIER(name, platforms, V, ...) \
   ON_##platforms(                                       \
-      BOTH_TYPES(name, CONV_BUFFERS, DepthwiseTileParams, depthwise<V, float, __VA_ARGS__>))
+      BOTH_TYPES(name, CONV_BUFFERS, DepthwiseTileParams, depthwise<false, V, float, __VA_ARGS__>))
 DEPTHWISE_TILE_MULTIPLIER_VARIANTS(INSTANTIATE_MULTIPLIER)
 
 #define INSTANTIATE_FAST(name, platforms, V, ...) \
-  ON_##platforms(FAST_KERNEL(name, CONV_BUFFERS, DepthwiseTileParams, depthwise<V, V, __VA_ARGS__>))
+  ON_##platforms(FAST_KERNEL(name, CONV_BUFFERS, DepthwiseTileParams, depthwise<false, V, V, __VA_ARGS__>))
 DEPTHWISE_TILE_FAST_VARIANTS(INSTANTIATE_FAST)
+
+#define INSTANTIATE_VOLUME(name, platforms, V, ...) \
+  ON_##platforms(BOTH_TYPES(name, CONV_BUFFERS, DepthwiseTileParams, depthwise<true, V, V, __VA_ARGS__>))
+DEPTHWISE_TILE_VOLUME_VARIANTS(INSTANTIATE_VOLUME)

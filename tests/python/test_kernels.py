@@ -25,16 +25,18 @@ def cases_for(device, kernel):
 
 
 def fills_tiles(case):
-    return min(math.prod(case.y[:3]), 200) * min(case.w[0] // case.groups, 160) * min(case.x[3], 80)
+    return (
+        min(math.prod(case.y[:-1]), 200) * min(case.w[0] // case.groups, 160) * min(case.x[-1], 80)
+    )
 
 
 def telling(cases):
     """The first few, the one that fills most tiles, and the one with the longest reduction."""
-    return [*cases[: scaled(20)], max(cases, key=fills_tiles), max(cases, key=lambda c: c.w[3])]
+    return [*cases[: scaled(20)], max(cases, key=fills_tiles), max(cases, key=lambda c: c.w[-1])]
 
 
 def has_interior(case):
-    return min(case.x[1:3]) >= 7 and min(case.y[1:3]) >= 3
+    return min(case.x[1:-1]) >= 7 and min(case.y[1:-1]) >= 3
 
 
 def test_the_device_lists_every_kernel_that_layers_offer(device):
@@ -57,10 +59,9 @@ def test_nan_and_infinity_stay_in_their_windows(device, kernel):
         for case in sorted(cases, key=has_interior, reverse=True)[: scaled(4)]:
             trial = Trial(replace(case, activation=None, residual=False))
             # Corners are what a clamped load reads, and the end channels are a tail's neighbours.
-            trial.x[0, 0, 0, 0] = np.inf
-            trial.x[-1, -1, -1, -1] = np.nan
-            trial.x[0, -1, 0, -1] = -np.inf
-            trial.x[-1, case.x[1] // 2, case.x[2] // 2, 0] = np.nan
+            trial.x.flat[0], trial.x.flat[-1] = np.inf, np.nan
+            trial.x[(0, *[-1] * (case.rank - 1), 0, -1)] = -np.inf
+            trial.x[(-1, *(size // 2 for size in case.x[1:-1]), 0)] = np.nan
             assert_right(trial, trial.run(device, kernel))
 
 

@@ -86,15 +86,24 @@ Tensor traced_layer(const std::shared_ptr<const Definition>& layer, const Tensor
 
   const Site site(name, {x, residual ? *residual : x}, conv.dtype);
   const bool is_planar = layer->options.layout == Layout::nchw;
-  std::vector<Tensor> inputs;
-  for (const auto& [images, dtype] : conv.inputs()) {
-    const Tensor input = site.tensor(inputs.empty() ? x : *residual);
-    const Shape planes = {images[0], images[3], images[1], images[2]};
-    inputs.push_back(is_planar ? ops::permute_dims(ops::reshape(input, planes), {0, 2, 3, 1})
-                               : input);
-  }
-  const Tensor y = site.apply(conv, inputs, conv.output().shape, weights);
-  return ops::reshape(is_planar ? ops::permute_dims(y, {0, 3, 1, 2}) : y, shape);
+  const int axes = rank_of(layer->op);
+  const auto whole = [&](const Images& a, Layout layout) {
+    return detail::shape_of(a, axes + 2, layout, axes);
+  };
+  // These move the axis of channels.
+  Shape to_last(axes + 2), to_first(axes + 2);
+  for (int axis = 1; axis < axes + 2; ++axis)
+    to_first[to_last[axis] = axis % (axes + 1) + 1] = axis;
+  const auto bring = [&](const Tensor& given, const Images& images) {
+    const Tensor input = site.tensor(given);
+    return is_planar ? ops::permute_dims(ops::reshape(input, whole(images, Layout::nchw)), to_last)
+                     : input;
+  };
+  std::vector<Tensor> inputs = {bring(x, conv.x_images())};
+  if (residual) inputs.push_back(bring(*residual, conv.y_images()));
+  const Tensor y =
+      site.apply(conv.flattened(), inputs, whole(conv.y_images(), Layout::nhwc), weights);
+  return ops::reshape(is_planar ? ops::permute_dims(y, to_first) : y, shape);
 }
 
 }  // namespace mtlconv::detail

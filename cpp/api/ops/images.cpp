@@ -31,6 +31,7 @@ Tensor pool(const char* name, Pooling::Kind kind, const Tensor& x, Pair size,
   const Images images = images_of(name, x);
   const Pair stride = options.stride.value_or(size);
   const Padding& padding = options.padding;
+  if (padding.is_causal || padding.axes > 2) refuse(name, "padding must be for rows and columns");
   check_pair(name, "size", size, 1, kMost), check_pair(name, "stride", stride, 1, kMost);
   check_pair(name, "dilation", options.dilation, 1, kMost / std::max(size.rows, size.columns));
   check_pair(name, "padding", {padding.top, padding.bottom}, 0, kMost);
@@ -146,7 +147,7 @@ Tensor sample(const Tensor& x, std::vector<float> rows, std::vector<float> colum
 }
 
 Tensor depth_to_space(const Tensor& x, std::int64_t block, BlockOrder mode) {
-  const auto [batch, height, width, channels] = images_of("depth_to_space", x);
+  const auto [batch, height, width, channels, planes] = images_of("depth_to_space", x);
   if (block < 1 || block > channels || channels % (block * block) != 0) {
     refuse("depth_to_space", "the square of block=", block,
            " must divide the channels of x of shape ", x.shape());
@@ -161,7 +162,7 @@ Tensor depth_to_space(const Tensor& x, std::int64_t block, BlockOrder mode) {
 }
 
 Tensor space_to_depth(const Tensor& x, std::int64_t block, BlockOrder mode) {
-  const auto [batch, height, width, channels] = images_of("space_to_depth", x);
+  const auto [batch, height, width, channels, planes] = images_of("space_to_depth", x);
   if (block < 1 || height % block != 0 || width % block != 0) {
     refuse("space_to_depth", "block=", block,
            " must divide the height and the width of x of shape ", x.shape());

@@ -15,6 +15,10 @@ Index steps(Index distance, Index step) {
 
 }  // namespace
 
+Axis Axis::planes(const Convolution& conv) {
+  return Axis(conv.filter, conv.filter.planes, conv.in_depth, conv.pad_front);
+}
+
 Axis Axis::rows(const Convolution& conv) {
   return Axis(conv.filter, conv.filter.rows, conv.in_height, conv.pad_top);
 }

@@ -23,6 +23,7 @@ struct Segment : Reach {
 
 class Axis {
  public:
+  static Axis planes(const Convolution& conv);
   static Axis rows(const Convolution& conv);
   static Axis columns(const Convolution& conv);
 

@@ -19,11 +19,12 @@ void add_convolution(Kernels& kernels, const std::vector<const Isa*>& isas) {
   for (std::size_t i = first, end = kernels.size(); i < end; ++i) {
     kernels.push_back(turned_method(static_cast<const Method&>(*kernels[i])));
   }
+  for (const Isa* isa : isas) kernels.push_back(depthwise_signal_method(*isa));
 }
 
 void Method::offer(const Operation& op, Choices& choices) const {
   const auto& conv = op.as<Convolution>();
-  if (conv.places || !conv.residual_has_y_pitch() || !supports(conv)) return;
+  if (conv.places || !conv.residual_has_y_pitch() || !takes_form(conv) || !supports(conv)) return;
   choices.push_back({this, threaded_seconds(cycles(conv) * kSecondsPerCycle), packing(conv)});
 }
 

@@ -44,6 +44,7 @@ class Method : public Kernel {
  public:
   explicit Method(const char* kernel_name) : Kernel(typeid(Convolution), kernel_name) {}
 
+  virtual bool takes_form(const Convolution& conv) const { return conv.has_form(Form::images); }
   virtual bool supports(const Convolution& conv) const = 0;
   // Whether prepare() gives a Banded.
   virtual bool is_banded() const { return false; }
@@ -77,6 +78,7 @@ enum class Sweep { tall, wide, staged };
 
 std::unique_ptr<Method> depthwise_method(const Isa& isa, Sweep sweep);
 std::unique_ptr<Method> depthwise_dot_method(const Isa& isa);
+std::unique_ptr<Method> depthwise_signal_method(const Isa& isa);
 std::unique_ptr<Method> winograd_method(const Isa& isa);
 std::unique_ptr<Method> gemm_method(const Isa& isa, const GemmKernels& kernels);
 

@@ -16,7 +16,7 @@ constexpr Index kPooledInputs = 24, kMaxPooledLinks = 64 << 10;
 
 // Pixels that have the same taps.
 struct Gemm::PixelClass {
-  const Segment *rows, *columns;
+  const Segment *planes, *rows, *columns;
   Index first, count;  // In the lists of offsets.
   Range channels;      // Those that do not overhang.
   enum class Way { in_place, gathered, by_tap } way;
@@ -26,11 +26,15 @@ struct Gemm::PixelClass {
             std::clamp<Index>(channels.end - panel.first_channel, 0, panel.channels)};
   }
 
-  // Calls visit(row, column) for each tap, counted from the first.
+  Index taps() const { return Index{planes->taps} * rows->taps * columns->taps; }
+
+  // Calls visit(plane, row, column) for each tap, counted from the first.
   template <typename Visit>
   void for_taps(const Visit& visit) const {
-    for (int row = 0; row < rows->taps; ++row) {
-      for (int column = 0; column < columns->taps; ++column) visit(row, column);
+    for (int plane = 0; plane < planes->taps; ++plane) {
+      for (int row = 0; row < rows->taps; ++row) {
+        for (int column = 0; column < columns->taps; ++column) visit(plane, row, column);
+      }
     }
   }
 };
@@ -38,12 +42,13 @@ struct Gemm::PixelClass {
 // Where a region's inputs can be read as float32, if anywhere.
 struct Gemm::View {
   const float* x;
-  Index origin, image_pitch, row_pitch;  // The first is the offset of the whole input's start.
+  Index origin, image_pitch, plane_pitch,
+      row_pitch;  // The first is the offset of the whole input's start.
 };
 
 struct Gemm::Scratch {
   View view;
-  std::vector<Segment> rows, columns;
+  std::vector<Segment> planes, rows, columns;
   std::vector<PixelClass> classes;
   std::vector<Index> x_offsets, y_offsets, gathered_offsets;
   std::vector<float> widened, gathered, sums;
@@ -54,12 +59,14 @@ struct Gemm::Scratch {
 struct Gemm::Source {
   const float* x;
   const Index* offsets;
-  Index row_step, column_step;  // From tap to tap.
+  Index plane_step, row_step, column_step;  // From tap to tap.
 };
 
 struct Gemm::Tasks {
-  Partition images, rows, columns, panels;
-  Index count() const { return images.parts * rows.parts * columns.parts * panels.parts; }
+  Partition images, planes, rows, columns, panels;
+  Index count() const {
+    return images.parts * planes.parts * rows.parts * columns.parts * panels.parts;
+  }
 };
 
 Gemm::Gemm(const Convolution& conv, int cell, const Isa& isa, double cycles,
@@ -71,6 +78,7 @@ Gemm::Gemm(const Convolution& conv, int cell, const Isa& isa, double cycles,
       row_outputs_(conv.out_width * pitch_),
       overhang_(conv.pad_left % cell * conv.filter.out_channels),
       isa_(isa),
+      planes_(Axis::planes(conv_)),
       rows_(Axis::rows(conv_)),
       columns_(Axis::columns(conv_)),
       cycles_(cycles),
@@ -84,17 +92,20 @@ void Gemm::run_rows(const void* x, const void* residual, void* y, Range band) co
   const bool in_registers = epilogue.is_light && panels_.fold == 1 && panels_.outputs >= isa_.lanes;
   parallel_for(tasks.count(), threads, [&](Index task) {
     const Range panels = tasks.panels.next(task), columns = tasks.columns.next(task);
-    const Range rows = tasks.rows.next(task) + band.begin, images = tasks.images.next(task);
+    const Range rows = tasks.rows.next(task) + band.begin;
+    const Range planes = tasks.planes.next(task), images = tasks.images.next(task);
     const Index cell = conv_.y_pitch();
     const Index begin = std::max<Index>(0, columns.begin * cell - overhang_);
     const Index end = std::min(row_outputs_, columns.end * cell - overhang_);
     const SecondPass pass(isa_, epilogue, (end - begin) / pitch_, pitch_, channels_);
     const bool defers = !in_registers && pass.possible() && tasks.panels.parts == 1;
-    compute(x, {images, rows, columns, panels}, defers ? Epilogue{y} : epilogue);
+    compute(x, {images, planes, rows, columns, panels}, defers ? Epilogue{y} : epilogue);
     for (Index image = images.begin; defers && image < images.end; ++image) {
-      for (Index row = rows.begin; row < rows.end; ++row) {
-        pass.finish_row((image * conv_.out_height + row) * row_outputs_ + begin,
-                        weights_->slopes.data());
+      for (Index plane = planes.begin; plane < planes.end; ++plane) {
+        const Index top = (image * conv_.out_depth + plane) * conv_.out_height;
+        for (Index row = rows.begin; row < rows.end; ++row) {
+          pass.finish_row((top + row) * row_outputs_ + begin, weights_->slopes.data());
+        }
       }
     }
   });
@@ -106,7 +117,8 @@ void Gemm::compute(const void* x, const Region& region, const Epilogue& epilogue
   const Index row_pitch = conv_.in_width * conv_.x_pitch();
   scratch.view = conv_.dtype == DType::float16
                      ? widen(static_cast<const std::uint16_t*>(x), region, scratch)
-                     : View{static_cast<const float*>(x), 0, conv_.image_inputs(), row_pitch};
+                     : View{static_cast<const float*>(x), 0, conv_.image_inputs(),
+                            conv_.in_height * row_pitch, row_pitch};
   classify(region, scratch);
   if (scratch.view.x) multiply_in_place(region.panels, epilogue, scratch);
   for (const PixelClass& pixels : scratch.classes) {
@@ -119,8 +131,9 @@ void Gemm::compute(const void* x, const Region& region, const Epilogue& epilogue
 Gemm::Tasks Gemm::cut(Index height, int threads) const {
   constexpr double kClassPixels = 384;  // Enough to pay for fetching a panel's weights.
   const Index width = conv_.out_width;
-  const double row_pixels = double(conv_.batch) * width;
-  const double phases = std::min(64.0, double(rows_.output_step) * columns_.output_step);
+  const double row_pixels = double(conv_.batch) * conv_.out_depth * width;
+  const double phases =
+      std::min(64.0, double(planes_.output_step) * rows_.output_step * columns_.output_step);
   const double task_cycles = std::min(kMaxTaskCycles, cycles_ / (threads > 1 ? 8 * threads : 1));
   const double panel_cycles = cycles_ / (row_pixels * conv_.out_height * panels_.count);
   const Index pixels =
@@ -128,7 +141,8 @@ Gemm::Tasks Gemm::cut(Index height, int threads) const {
   Tasks tasks;
   tasks.columns = Partition(width, pixels);
   tasks.rows = Partition(height, ceil_div(pixels, width));
-  tasks.images = Partition(conv_.batch, ceil_div(pixels, height * width));
+  tasks.planes = Partition(conv_.out_depth, ceil_div(pixels, height * width));
+  tasks.images = Partition(conv_.batch, ceil_div(pixels, conv_.out_depth * height * width));
   const double region_cycles = panel_cycles * row_pixels * height / tasks.count();
   tasks.panels = Partition(panels_.count, Index(task_cycles / region_cycles) + 1);
   return tasks;
@@ -136,8 +150,10 @@ Gemm::Tasks Gemm::cut(Index height, int threads) const {
 
 void Gemm::split(const Region& region, Scratch& scratch) const {
   const Index outputs = conv_.y_pitch();
+  scratch.planes.clear();
   scratch.rows.clear();
   scratch.columns.clear();
+  planes_.split(region.planes.begin, region.planes.end, scratch.planes);
   rows_.split(region.rows.begin, region.rows.end, scratch.rows);
   // A cell that overhangs is a segment by itself.
   const auto [begin, end] = region.columns;
@@ -164,24 +180,29 @@ Gemm::View Gemm::widen(const std::uint16_t* x, const Region& region, Scratch& sc
     links *= taps;
     return box;
   };
+  const Range planes = extent(planes_, scratch.planes);
   const Range rows = extent(rows_, scratch.rows), columns = extent(columns_, scratch.columns);
   if (links == 0) return {};
   const Index pixel = conv_.x_pitch(), row_pitch = columns.size() * pixel;
-  const Index image_pitch = rows.size() * row_pitch, floats = region.images.size() * image_pitch;
+  const Index plane_pitch = rows.size() * row_pitch, image_pitch = planes.size() * plane_pitch;
+  const Index floats = region.images.size() * image_pitch;
   const Index groups = ceil_div(region.panels.size(), panels_.vectors.parts);
   if (floats > kWidenedFloats || floats > links * (groups * panels_.inputs + 16)) return {};
 
   float* const widened = aligned_scratch(scratch.widened, floats);
   float* to = widened;
   for (Index image = region.images.begin; image < region.images.end; ++image) {
-    for (Index row = rows.begin; row < rows.end; ++row, to += row_pitch) {
-      const Index first = (image * conv_.in_height + row) * conv_.in_width + columns.begin;
-      isa_.widen(x + first * pixel, to, row_pitch - pixel + conv_.filter.in_channels);
+    for (Index plane = planes.begin; plane < planes.end; ++plane) {
+      const Index top = (image * conv_.in_depth + plane) * conv_.in_height;
+      for (Index row = rows.begin; row < rows.end; ++row, to += row_pitch) {
+        const Index first = (top + row) * conv_.in_width + columns.begin;
+        isa_.widen(x + first * pixel, to, row_pitch - pixel + conv_.filter.in_channels);
+      }
     }
   }
-  const Index skipped =
-      region.images.begin * image_pitch + rows.begin * row_pitch + columns.begin * pixel;
-  return {widened, -skipped, image_pitch, row_pitch};
+  const Index skipped = region.images.begin * image_pitch + planes.begin * plane_pitch +
+                        rows.begin * row_pitch + columns.begin * pixel;
+  return {widened, -skipped, image_pitch, plane_pitch, row_pitch};
 }
 
 // Lists the region's pixels, class by class.
@@ -189,35 +210,44 @@ void Gemm::classify(const Region& region, Scratch& scratch) const {
   const Index inputs = conv_.x_pitch(), outputs = conv_.y_pitch();
   const View& view = scratch.view;
   const Range images = region.images;
-  const Index pixel_count = images.size() * region.rows.size() * region.columns.size();
+  const Index pixel_count =
+      images.size() * region.planes.size() * region.rows.size() * region.columns.size();
   const Index x_step = columns_.input_step * inputs, y_step = columns_.output_step * outputs;
   Index* const x_offsets = grown(scratch.x_offsets, pixel_count);
   Index* const y_offsets = grown(scratch.y_offsets, pixel_count);
   Index listed = 0;
   scratch.classes.clear();
-  for (const Segment& rows : scratch.rows) {
-    for (const Segment& columns : scratch.columns) {
-      const bool has_taps = rows.taps && columns.taps;
-      const bool gathered = !view.x || (has_taps && (rows.padded || columns.padded));
-      const bool in_place = has_taps && !gathered;
-      const Index width = columns.count, start = columns.output * outputs - overhang_;
-      scratch.classes.push_back({&rows, &columns, listed, images.size() * rows.count * width,
-                                 Range{-start, row_outputs_ - start},
-                                 gathered ? PixelClass::Way::gathered : PixelClass::Way::in_place});
-      for (Index image = images.begin; image < images.end; ++image) {
+  const auto list = [&](const Segment& planes, const Segment& rows, const Segment& columns) {
+    const bool has_taps = planes.taps && rows.taps && columns.taps;
+    const bool gathered = !view.x || (has_taps && (planes.padded || rows.padded || columns.padded));
+    const bool in_place = has_taps && !gathered;
+    const Index width = columns.count, start = columns.output * outputs - overhang_;
+    scratch.classes.push_back({&planes, &rows, &columns, listed,
+                               images.size() * planes.count * rows.count * width,
+                               Range{-start, row_outputs_ - start},
+                               gathered ? PixelClass::Way::gathered : PixelClass::Way::in_place});
+    for (Index image = images.begin; image < images.end; ++image) {
+      for (Index plane = 0; plane < planes.count; ++plane) {
+        const Index front = planes.input + plane * planes_.input_step;
+        const Index back = image * conv_.out_depth + planes.output + plane * planes_.output_step;
         for (Index row = 0; row < rows.count; ++row, listed += width) {
           const Index top = rows.input + row * rows_.input_step;
-          const Index bottom = image * conv_.out_height + rows.output + row * rows_.output_step;
+          const Index bottom = back * conv_.out_height + rows.output + row * rows_.output_step;
           const Index y = bottom * row_outputs_ + start;
           Index x = gathered ? image * conv_.image_inputs() : 0;
           if (in_place) {
-            x = view.origin + image * view.image_pitch + top * view.row_pitch +
-                columns.input * inputs;
+            x = view.origin + image * view.image_pitch + front * view.plane_pitch +
+                top * view.row_pitch + columns.input * inputs;
           }
           fill_steps(x_offsets + listed, width, x, in_place ? x_step : 0);
           fill_steps(y_offsets + listed, width, y, y_step);
         }
       }
+    }
+  };
+  for (const Segment& planes : scratch.planes) {
+    for (const Segment& rows : scratch.rows) {
+      for (const Segment& columns : scratch.columns) list(planes, rows, columns);
     }
   }
 }
@@ -244,6 +274,7 @@ void Gemm::multiply(const Source& source, const PixelClass& pixels, const Index*
   a.x = source.x + skipped * source.column_step;
   a.x_offsets = source.offsets;
   a.y_offsets = y_offsets;
+  a.planes = {pixels.planes->taps, source.plane_step, conv_.filter.rows.size * row_floats};
   a.rows = {pixels.rows->taps, source.row_step, row_floats};
   a.columns = {whole_rows ? 1 : pixels.columns->taps - skipped, source.column_step, tap_floats};
   a.depth = panels.inputs;
@@ -252,9 +283,10 @@ void Gemm::multiply(const Source& source, const PixelClass& pixels, const Index*
       a.columns.x_step == a.depth) {
     a.depth *= std::exchange(a.columns.count, 1);
   }
-  a.next_weights = a.rows.count * a.columns.count == 1 ? next : nullptr;
+  a.next_weights = a.planes.count * a.rows.count * a.columns.count == 1 ? next : nullptr;
   a.bias = packed.memory.floats() + panel.offset;
-  a.weights = a.bias + width + pixels.rows->first_tap * row_floats +
+  a.weights = a.bias + width + pixels.planes->first_tap * a.planes.weight_step +
+              pixels.rows->first_tap * row_floats +
               (first_column - panel.first_column) * tap_floats;
   a.slopes = epilogue.has_slopes ? &packed.slopes[panel.first_channel + a.first_kept] : nullptr;
   a.first_channel = panel.first_channel;
@@ -277,19 +309,22 @@ Index Gemm::pool_small_classes(Scratch& scratch) const {
   for (const PixelClass& pixels : scratch.classes) {
     if (!small(pixels)) continue;
     count += pixels.count;
-    links += pixels.count * pixels.rows->taps * pixels.columns->taps;
+    links += pixels.count * pixels.taps();
   }
   if (links <= taps || links > kMaxPooledLinks) return 0;
 
   scratch.tap_ends.assign(taps + 1, 0);
-  const auto end_of = [&](const PixelClass& pixels, int row, int column) {
-    return &scratch.tap_ends[(pixels.rows->first_tap + row) * conv_.filter.columns.size +
-                             pixels.columns->first_tap + column];
+  const auto end_of = [&](const PixelClass& pixels, int plane, int row, int column) {
+    const Index line =
+        (pixels.planes->first_tap + plane) * conv_.filter.rows.size + pixels.rows->first_tap + row;
+    return &scratch.tap_ends[line * conv_.filter.columns.size + pixels.columns->first_tap + column];
   };
   for (PixelClass& pixels : scratch.classes) {
     if (!small(pixels)) continue;
     pixels.way = PixelClass::Way::by_tap;
-    pixels.for_taps([&](int row, int column) { end_of(pixels, row, column)[1] += pixels.count; });
+    pixels.for_taps([&](int plane, int row, int column) {
+      end_of(pixels, plane, row, column)[1] += pixels.count;
+    });
   }
   std::partial_sum(scratch.tap_ends.begin(), scratch.tap_ends.end(), scratch.tap_ends.begin());
   Index* const inputs = grown(scratch.tap_inputs, links);
@@ -297,10 +332,11 @@ Index Gemm::pool_small_classes(Scratch& scratch) const {
   Index first = 0;
   for (const PixelClass& pixels : scratch.classes) {
     if (pixels.way != PixelClass::Way::by_tap) continue;
-    pixels.for_taps([&](int row, int column) {
-      const Index shift =
-          row * rows_.tap_step * scratch.view.row_pitch + column * columns_.tap_step * pixel;
-      for (Index i = 0, &end = *end_of(pixels, row, column); i < pixels.count; ++i, ++end) {
+    pixels.for_taps([&](int plane, int row, int column) {
+      const Index shift = plane * planes_.tap_step * scratch.view.plane_pitch +
+                          row * rows_.tap_step * scratch.view.row_pitch +
+                          column * columns_.tap_step * pixel;
+      for (Index i = 0, &end = *end_of(pixels, plane, row, column); i < pixels.count; ++i, ++end) {
         inputs[end] = scratch.x_offsets[pixels.first + i] + shift;
         sums[end] = (first + i) * kMaxGemmVectors * panels_.lanes;
       }
@@ -362,6 +398,7 @@ void Gemm::multiply_in_place(Range panels, const Epilogue& epilogue, Scratch& sc
     for (const PixelClass& pixels : scratch.classes) {
       if (pixels.way != PixelClass::Way::in_place) continue;
       const Source source{first, &scratch.x_offsets[pixels.first],
+                          planes_.tap_step * scratch.view.plane_pitch,
                           rows_.tap_step * scratch.view.row_pitch, columns_.tap_step * pixel};
       multiply(source, pixels, &scratch.y_offsets[pixels.first], pixels.count, panel, next,
                epilogue);
@@ -373,25 +410,31 @@ void Gemm::multiply_in_place(Range panels, const Epilogue& epilogue, Scratch& sc
 // Copies one group's inputs under some pixels' windows, as float32.
 void Gemm::gather(const void* x, const PixelClass& pixels, Range range, Index group,
                   Scratch& scratch) const {
-  const Segment &rows = *pixels.rows, &columns = *pixels.columns;
+  const Segment &planes = *pixels.planes, &rows = *pixels.rows, &columns = *pixels.columns;
   const bool one_run =
       !columns.padded && columns_.tap_step == 1 && panels_.inputs == conv_.x_pitch();
   const int run_taps = one_run ? columns.taps : 1;
   const Index run = run_taps * panels_.inputs;
   float* to = scratch.gathered.data();
   for (Index pixel = range.begin; pixel < range.end; ++pixel) {
-    const Index top = rows.input + pixel / columns.count % rows.count * rows_.input_step;
+    const Index line = pixel / columns.count;
+    const Index front = planes.input + line / rows.count % planes.count * planes_.input_step;
+    const Index top = rows.input + line % rows.count * rows_.input_step;
     const Index left = columns.input + pixel % columns.count * columns_.input_step;
     const Index first = scratch.x_offsets[pixels.first + pixel] + group * panels_.inputs;
-    for (int row = 0; row < rows.taps; ++row) {
-      const Index row_start = rows_.source(top + row * rows_.tap_step) * conv_.in_width;
-      for (int tap = 0; tap < columns.taps; tap += run_taps, to += run) {
-        const Index column = columns_.source(left + tap * columns_.tap_step);
-        const Index offset = first + (row_start + column) * conv_.x_pitch();
-        if (conv_.dtype == DType::float16) {
-          isa_.widen(static_cast<const std::uint16_t*>(x) + offset, to, run);
-        } else {
-          std::memcpy(to, static_cast<const float*>(x) + offset, run * sizeof(float));
+    for (int plane = 0; plane < planes.taps; ++plane) {
+      const Index plane_start = planes_.source(front + plane * planes_.tap_step) * conv_.in_height;
+      for (int row = 0; row < rows.taps; ++row) {
+        const Index row_start =
+            (plane_start + rows_.source(top + row * rows_.tap_step)) * conv_.in_width;
+        for (int tap = 0; tap < columns.taps; tap += run_taps, to += run) {
+          const Index column = columns_.source(left + tap * columns_.tap_step);
+          const Index offset = first + (row_start + column) * conv_.x_pitch();
+          if (conv_.dtype == DType::float16) {
+            isa_.widen(static_cast<const std::uint16_t*>(x) + offset, to, run);
+          } else {
+            std::memcpy(to, static_cast<const float*>(x) + offset, run * sizeof(float));
+          }
         }
       }
     }
@@ -401,12 +444,14 @@ void Gemm::gather(const void* x, const PixelClass& pixels, Range range, Index gr
 void Gemm::multiply_gathered(const void* x, const PixelClass& pixels, Range panels,
                              const Epilogue& epilogue, Scratch& scratch) const {
   const Index row_floats = pixels.columns->taps * panels_.inputs;
-  const Index window = pixels.rows->taps * row_floats;
+  const Index plane_floats = pixels.rows->taps * row_floats,
+              window = pixels.planes->taps * plane_floats;
   const Partition batches(pixels.count, std::max<Index>(1, kGatherFloats / (window + 1)));
   const Index most = batches[0].size();
   Index* const offsets = grown(scratch.gathered_offsets, most);
   fill_steps(offsets, most, 0, window);
-  const Source source{grown(scratch.gathered, most * window), offsets, row_floats, panels_.inputs};
+  const Source source{grown(scratch.gathered, most * window), offsets, plane_floats, row_floats,
+                      panels_.inputs};
   for (Index batch = 0; batch < batches.parts; ++batch) {
     const Range range = batches[batch];
     for (Index index = panels.begin, group = -1; index < panels.end; ++index) {

@@ -20,7 +20,7 @@ class Gemm final : public Banded {
   void run_rows(const void* x, const void* residual, void* y, Range band) const override;
 
   struct Region {
-    Range images, rows, columns, panels;
+    Range images, planes, rows, columns, panels;
   };
   void compute(const void* x, const Region& region, const Epilogue& epilogue) const;
 
@@ -50,7 +50,7 @@ class Gemm final : public Banded {
   const Index channels_, pitch_, row_outputs_;  // Of the result: in a pixel, to the next, in a row.
   const Index overhang_;  // The channels of a row's first cell that lie before it.
   const Isa& isa_;
-  const Axis rows_, columns_;
+  const Axis planes_, rows_, columns_;
   const double cycles_;
   const std::shared_ptr<const GemmWeights> weights_;
   const Panels& panels_;

@@ -9,6 +9,8 @@ class GemmMethod final : public Method {
   GemmMethod(const Isa& isa, const GemmKernels& kernels)
       : Method(kernels.name), isa_(isa), kernels_(kernels) {}
 
+  bool takes_form(const Convolution& conv) const override { return !conv.channels_first; }
+
   bool supports(const Convolution& conv) const override {
     const Filter& filter = conv.filter;
     // Both take neighbouring pixels as one.
@@ -25,8 +27,9 @@ class GemmMethod final : public Method {
     const Convolution conv = in_cells(given, cell);
     const bool by_rows = folds_rows(given.filter);
     const Panels panels(by_rows ? in_rows(given.filter) : given.filter, cell, isa_.lanes, kernels_);
-    const double pixels = double(conv.batch) * conv.out_height * conv.out_width;
-    const double taps = conv.batch * Axis::rows(conv).links(conv.out_height) *
+    const double pixels = double(conv.batch) * conv.out_depth * conv.out_height * conv.out_width;
+    const double taps = conv.batch * Axis::planes(conv).links(conv.out_depth) *
+                        Axis::rows(conv).links(conv.out_height) *
                         Axis::columns(conv).links(conv.out_width) /
                         (by_rows ? conv.filter.columns.size : 1);
     // Of panels that have this share of the taps.

@@ -52,13 +52,14 @@ struct GemmTile {
     }
   }
 
-  MTLCONV_INLINE static void accumulate(Sums& sums, const Pixels& pixels, const GemmArguments& a) {
+  MTLCONV_INLINE static void accumulate(Sums& sums, const Pixels& pixels, const GemmArguments& a,
+                                        Index plane) {
     const int tail = int(a.depth & (kFold - 1));
     for (Index row = 0; row < a.rows.count; ++row) {
       for (Index column = 0; column < a.columns.count; ++column) {
-        const float* weights =
-            a.weights + row * a.rows.weight_step + column * a.columns.weight_step;
-        Index input = row * a.rows.x_step + column * a.columns.x_step;
+        const float* weights = a.weights + plane * a.planes.weight_step + row * a.rows.weight_step +
+                               column * a.columns.weight_step;
+        Index input = plane * a.planes.x_step + row * a.rows.x_step + column * a.columns.x_step;
         const Index end = input + a.depth - tail;
         do {
           multiply<false>(sums, pixels, input, weights);
@@ -179,7 +180,7 @@ struct GemmTile {
       if (kFold == 1 && kVectors > 2 && kSums > 12 && a.next_weights) {
         accumulate_and_fetch(sums, pixels, a, a.first_tile + first / kPixels);
       } else {
-        accumulate(sums, pixels, a);
+        for (Index plane = 0; plane < a.planes.count; ++plane) accumulate(sums, pixels, a, plane);
       }
       write(sums, a.y_offsets + first, a, direct);
     }

@@ -43,7 +43,7 @@ Panels::Panels(const Filter& filter, int cell, int vector_lanes, const GemmKerne
     if (panels.parts > 1 && panels.total / panels.parts == 1) --panels.parts;
     return panels;
   };
-  const Index column_steps = filter.rows.size * tap_steps;
+  const Index column_steps = filter.planes.size * filter.rows.size * tap_steps;
   const Index full_phases = (filter.columns.size - 1) % cell + 1;
   outputs = full_phases * filter.group_outputs();
   steps = 1 + ceil_div(filter.columns.size, cell) * column_steps;
@@ -81,7 +81,7 @@ GemmWeights::GemmWeights(const Convolution& conv, const Constants& weights, int 
   }
   if (filter.has_slopes) slopes.resize(slopes.size() + kMaxLanes);
 
-  const Axis rows = Axis::rows(cells), columns = Axis::columns(cells);
+  const Axis planes = Axis::planes(cells), rows = Axis::rows(cells), columns = Axis::columns(cells);
   const Index inputs = panels.inputs, fold = panels.fold, last_tap = filter.columns.size - 1;
   parallel_for(panels.count, useful_threads(memory.bytes * kSecondsPerCycle / 2), [&](Index index) {
     const Panels::Panel panel = panels[index];
@@ -100,10 +100,11 @@ GemmWeights::GemmWeights(const Convolution& conv, const Constants& weights, int 
       taps[c] = &weights[kTaps][(channel * filter.taps() + std::min(phase, last_tap)) * inputs];
     }
     to += width;
-    for (int row = 0; row < filter.rows.size; ++row) {
+    const int height = filter.rows.size;
+    for (int line = 0; line < filter.planes.size * height; ++line) {
+      const Index row = planes.filter_tap(line / height) * height + rows.filter_tap(line % height);
       for (int column = panel.first_column; column < cells.filter.columns.size; ++column) {
-        const Index tap =
-            rows.filter_tap(row) * filter.columns.size + columns.filter_tap(column) * cell;
+        const Index tap = row * filter.columns.size + columns.filter_tap(column) * cell;
         Index input = 0;
         if (fold == 1 && used % 4 == 0) {
           for (; input + 4 <= inputs; input += 4, to += 4 * width) {

@@ -4,7 +4,8 @@
 // A task turns some tiles of the input into points, multiplies each point by its own weights with
 // the matrix kernels, and turns the products into outputs. Only tiles this small keep every output
 // free of inputs from outside its window. Within it a difference of infinities may still give NaN,
-// so any pixel that is not finite is computed again, directly.
+// so any pixel that is not finite is computed again, directly. To the products, a volume's planes
+// of taps are further inputs.
 #include <numeric>
 
 #include "cpu/dense/gemm.h"
@@ -83,9 +84,9 @@ struct WinogradWeights final : Packed {
   WinogradWeights(const Convolution& conv, const Constants& weights, const Isa& isa)
       : direct(conv, weights, 1, isa.lanes, *isa.gemm),
         bias(weights[kBias]),
+        depth(conv.filter.planes.size * direct.panels.inputs),
         row_points(first_point(Axis::columns(conv), conv.filter.columns.size)),
-        point_floats(direct.memory.bytes / sizeof(float) / direct.panels.steps *
-                     direct.panels.inputs),
+        point_floats(direct.memory.bytes / sizeof(float) / direct.panels.steps * depth),
         memory(first_point(Axis::rows(conv), conv.filter.rows.size) * row_points * point_floats *
                sizeof(float)) {
     const Axis rows = Axis::rows(conv), columns = Axis::columns(conv);
@@ -94,8 +95,10 @@ struct WinogradWeights final : Packed {
       for (Index row = 0; row < rows.output_step; ++row) {
         for (Index column = 0; column < columns.output_step; ++column) {
           const Reach down = rows.reach(row), along = columns.reach(column);
-          transform(direct.panels[index], down, along, conv.filter.columns.size,
-                    first_point(rows, down.first_tap), first_point(columns, along.first_tap));
+          for (int plane = 0; plane < conv.filter.planes.size; ++plane) {
+            transform(direct.panels[index], conv.filter, plane, down, along,
+                      first_point(rows, down.first_tap), first_point(columns, along.first_tap));
+          }
         }
       }
     });
@@ -105,15 +108,16 @@ struct WinogradWeights final : Packed {
     return memory.floats() + (row_point * row_points + column_point) * point_floats;
   }
   Index offset(const Panels::Panel& panel) const {
-    return panel.offset / direct.panels.steps * direct.panels.inputs;
+    return panel.offset / direct.panels.steps * depth;
   }
 
-  void transform(const Panels::Panel& panel, Reach down, Reach along, int row_taps, int first_row,
-                 int first_column) const {
+  void transform(const Panels::Panel& panel, const Filter& filter, int plane, Reach down,
+                 Reach along, int first_row, int first_column) const {
+    const Index row_taps = filter.columns.size, top = plane * filter.rows.size + down.first_tap;
     const Index width = panel.vectors * direct.panels.lanes, floats = direct.panels.inputs * width;
-    const float* const taps = direct.memory.floats() + panel.offset + width +
-                              (down.first_tap * row_taps + along.first_tap) * floats;
-    float* const first = at(first_row, first_column) + offset(panel);
+    const float* const taps =
+        direct.memory.floats() + panel.offset + width + (top * row_taps + along.first_tap) * floats;
+    float* const first = at(first_row, first_column) + offset(panel) + plane * floats;
     const Index pitch = row_points * point_floats;
     constexpr Index kPiece = 256, kRow = (kMaxWinogradTaps + 1) * kPiece;
     float halfway[kMaxWinogradTaps * kRow];
@@ -132,7 +136,7 @@ struct WinogradWeights final : Packed {
 
   GemmWeights direct;
   std::vector<float> bias;
-  Index row_points, point_floats;
+  Index depth, row_points, point_floats;
   Memory memory;
 };
 
@@ -142,6 +146,7 @@ class Winograd final : public Executable {
            std::shared_ptr<const WinogradWeights> weights)
       : conv_(conv),
         isa_(isa),
+        planes_(Axis::planes(conv)),
         rows_(Axis::rows(conv)),
         columns_(Axis::columns(conv)),
         cycles_(cycles),
@@ -166,7 +171,7 @@ class Winograd final : public Executable {
     }
     const Index most_tiles = ceil_div(most_points, largest_tile);
     // Few tiles at a time stay in the cache, but it takes more to pay for weights that do not.
-    const Index fitting = kPointFloats / (kMaxWinogradPoints * panels_.inputs);
+    const Index fitting = kPointFloats / (kMaxWinogradPoints * weights_->depth);
     Index blocks = ceil_div(most_tiles, std::min<Index>(fitting, cached_ ? 36 : 54));
     // Each range of panels makes its own points, so threads share out the tiles if there are
     // enough.
@@ -205,7 +210,7 @@ class Winograd final : public Executable {
   Tiles tiles(Index phase) const {
     const Phase rows(rows_, phase / columns_.output_step, conv_.out_height);
     const Phase columns(columns_, phase % columns_.output_step, conv_.out_width);
-    return {rows, columns, conv_.batch * rows.tiles * columns.tiles,
+    return {rows, columns, conv_.batch * conv_.out_depth * rows.tiles * columns.tiles,
             first_point(rows_, rows.reach.first_tap),
             first_point(columns_, columns.reach.first_tap)};
   }
@@ -217,13 +222,19 @@ class Winograd final : public Executable {
     return {std::min(count, units.begin * unit), std::min(count, units.end * unit)};
   }
 
-  void locate(const Tiles& all, Range block, WinogradPlace* places) const {
+  // For one plane of taps.
+  void locate(const Tiles& all, Range block, Index tap, WinogradPlace* places) const {
     const Index inputs = conv_.x_pitch(), outputs = conv_.y_pitch();
+    const Index x_row = conv_.in_width * inputs, y_row = conv_.out_width * outputs;
     for (Index tile = block.begin; tile < block.end;) {
       const Index line = tile / all.columns.tiles, image = line / all.rows.tiles;
-      const WinogradPlace::Side rows = all.rows.side(
-          rows_, line % all.rows.tiles, image * conv_.image_inputs(), conv_.in_width * inputs,
-          image * conv_.image_outputs(), conv_.out_width * outputs);
+      const Index plane =
+          planes_.source(planes_.reach(image % conv_.out_depth).input + tap * planes_.tap_step);
+      const Index front = image / conv_.out_depth * conv_.in_depth + plane;
+      WinogradPlace::Side rows =
+          all.rows.side(rows_, line % all.rows.tiles, front * conv_.in_height * x_row, x_row,
+                        image * conv_.out_height * y_row, y_row);
+      if (plane < 0) std::fill(std::begin(rows.inputs), std::end(rows.inputs), -1);
       for (Index i = tile % all.columns.tiles; i < all.columns.tiles && tile < block.end; ++i) {
         places[tile++ - block.begin] = {rows, all.columns.side(columns_, i, 0, inputs, 0, outputs)};
       }
@@ -233,9 +244,10 @@ class Winograd final : public Executable {
   void mend(const void* x, Index y_offset, Range panels, const Epilogue& epilogue) const {
     const auto only = [](Index index) { return Range{index, index + 1}; };
     const Index pixel = y_offset / conv_.y_pitch(), line = pixel / conv_.out_width;
+    const Index plane = line / conv_.out_height;
     direct_.compute(x,
-                    {only(line / conv_.out_height), only(line % conv_.out_height),
-                     only(pixel % conv_.out_width), panels},
+                    {only(plane / conv_.out_depth), only(plane % conv_.out_depth),
+                     only(line % conv_.out_height), only(pixel % conv_.out_width), panels},
                     epilogue);
   }
 
@@ -264,7 +276,7 @@ class Winograd final : public Executable {
     a.x_offsets = points.offsets;
     a.y_offsets = products.offsets;
     a.rows.count = a.columns.count = 1;
-    a.depth = panels_.inputs;
+    a.depth = weights_->depth;
     a.bias = kZeros;
     const auto weights_at = [&](int point) {
       return weights_->at(all.first_row + point / all.columns.points,
@@ -295,16 +307,19 @@ class Winograd final : public Executable {
         isa_.winograd[all.rows.reach.taps - 1][all.columns.reach.taps - 1];
     const Index count = block.size(), point_count = all.points();
     WinogradPlace* const places = grown(scratch.places, count);
-    locate(all, block, places);
 
-    const Matrices points(point_count, count, skewed(panels_.inputs), scratch.points,
+    const Matrices points(point_count, count, skewed(weights_->depth), scratch.points,
                           scratch.point_offsets);
     const Panels::Panel leader = panels_[panels.begin];
     const Index skipped = leader.group * panels_.inputs * size_of(conv_.dtype);
     const WinogradInputs inputs{static_cast<const char*>(x) + skipped, kZeros, panels_.inputs};
-    for (Index i = 0; i < count; ++i) {
-      kernels.to_points[conv_.dtype == DType::float16](
-          inputs, places[i], points.data + points.offsets[i], points.pitch);
+    for (Index tap = 0; tap < conv_.filter.planes.size; ++tap) {
+      locate(all, block, tap, places);
+      for (Index i = 0; i < count; ++i) {
+        kernels.to_points[conv_.dtype == DType::float16](
+            inputs, places[i], points.data + points.offsets[i] + tap * panels_.inputs,
+            points.pitch);
+      }
     }
 
     const Partition rounds(panels.size(),
@@ -334,7 +349,7 @@ class Winograd final : public Executable {
 
   const Convolution conv_;
   const Isa& isa_;
-  const Axis rows_, columns_;
+  const Axis planes_, rows_, columns_;
   const double cycles_;
   const std::shared_ptr<const WinogradWeights> weights_;
   const Panels& panels_;
@@ -347,9 +362,12 @@ class WinogradMethod final : public Method {
  public:
   explicit WinogradMethod(const Isa& isa) : Method(isa.winograd_name), isa_(isa) {}
 
+  bool takes_form(const Convolution& conv) const override { return !conv.channels_first; }
+
   bool supports(const Convolution& conv) const override {
     const Filter& filter = conv.filter;
     if (filter.precision == Precision::strict) return false;
+    if (filter.transposed && filter.planes.stride > 1) return false;
     bool saves = false;
     for (const Window& window : {filter.rows, filter.columns}) {
       if (window.stride > (filter.transposed && window.dilation == 1 ? kMaxStride : 1))
@@ -358,7 +376,8 @@ class WinogradMethod final : public Method {
         return false;
       saves |= window.size > window.stride;
     }
-    return saves && filter.group_inputs() >= isa_.lanes && filter.group_inputs() <= kMaxInputs &&
+    return saves && filter.group_inputs() >= isa_.lanes &&
+           filter.planes.size * filter.group_inputs() <= kMaxInputs &&
            filter.group_outputs() >= isa_.lanes;
   }
 
@@ -374,12 +393,13 @@ class WinogradMethod final : public Method {
     const Panels panels(conv.filter, 1, isa_.lanes, *isa_.gemm);
     const Axis rows = Axis::rows(conv), columns = Axis::columns(conv);
     const double vectors = double(conv.filter.groups) * panels.vectors.total;
-    const double point = vectors * (0.54 * panels.inputs + 4) +
-                         conv.filter.groups * (5. * panels.inputs / isa_.lanes + 6);
-    const double weights = vectors * isa_.lanes * panels.inputs *
-                           first_point(rows, conv.filter.rows.size) *
+    const double planes = conv.filter.planes.size, depth = planes * panels.inputs;
+    const double point =
+        vectors * (0.54 * depth + 4) + conv.filter.groups * (5. * depth / isa_.lanes + 6 * planes);
+    const double weights = vectors * isa_.lanes * depth * first_point(rows, conv.filter.rows.size) *
                            first_point(columns, conv.filter.columns.size);
-    return point * conv.batch * points(rows, conv.out_height) * points(columns, conv.out_width) +
+    return point * conv.batch * conv.out_depth * points(rows, conv.out_height) *
+               points(columns, conv.out_width) +
            0.7 * fetch_cycles(weights);  // Fetching partly overlaps the arithmetic.
   }
 

@@ -36,6 +36,7 @@ Direction::Direction(const Convolution& conv, bool is_rows)
 Bundles::Bundles(const Convolution& conv, Sweep sweep, const Isa& isa)
     : across(conv, sweep != Sweep::wide),
       along(conv, sweep == Sweep::wide),
+      planes(Axis::planes(conv)),
       lanes(isa.lanes),
       diagonals(conv.filter.group_inputs()),
       multiplier(conv.filter.out_channels / conv.filter.in_channels),
@@ -74,7 +75,8 @@ double Bundles::cycles(const Convolution& conv, Sweep sweep) const {
   const double chunks = double(count * cut.parts), loads = chunks * (lines - 1) + 2 * across_taps;
   // Fewer than four sums wait for each other, even when the next tile overlaps.
   const double multiplies = across_taps * (folded ? 1.6 : std::max<Index>(lines, 4));
-  const double passes = along_taps * diagonals;
+  const double depth = planes.links(conv.out_depth) / conv.out_depth;
+  const double passes = along_taps * diagonals * depth;
   double tile = passes * (0.6 * std::max(multiplies, folded ? 0 : loads) + chunks / 2) + 2 * lines +
                 (folded ? 0 : 6);
 
@@ -91,10 +93,11 @@ double Bundles::cycles(const Convolution& conv, Sweep sweep) const {
     const bool one_run = along.axis.input_step == 1 && multiplier == 1;
     const double stores = one_run ? 1 : std::max(1., 1. * lanes * pixels / width / narrow_pixels);
     // Each run of pixels or of padding is a call, which tells only on a short line.
-    if (tiles < 128) setup += 40 * input_lines * copies * (stages_zeros && conv.pad_left ? 2 : 1);
+    if (tiles < 128)
+      setup += 40 * depth * input_lines * copies * (stages_zeros && conv.pad_left ? 2 : 1);
     // A short line with no padding has many more inputs than outputs.
     const double halo = std::max(1., 1. * along.inputs / (along.outputs * along.axis.input_step));
-    tile += 2.2 * input_lines * copies * stores * std::min<double>(halo, along.taps);
+    tile += 2.2 * depth * input_lines * copies * stores * std::min<double>(halo, along.taps);
   } else {
     if (lines + cut.taps + 1 > cache_lines(line_pitch)) tile *= 1.7;
     if (input_lines * along.phase_taps > cache_lines(conv.x_pitch())) tile *= 1.35;
@@ -105,8 +108,8 @@ double Bundles::cycles(const Convolution& conv, Sweep sweep) const {
   // Each pixel at the ends of a line has taps of its own, and so a bundle of its own.
   const double ends = stages_zeros ? 0 : std::min(along.outputs, along.taps - 1);
   const double lone_vector = folded ? 7 * across_taps * passes + 40 : tile + 5 * lines + 20;
-  const double end = 60 + 2 * chunks * along_taps + (pixels > 1 ? lone_vector : 0);
-  const double sweeps = double(conv.batch) * bands.parts * period;
+  const double end = 60 + 2 * depth * chunks * along_taps + (pixels > 1 ? lone_vector : 0);
+  const double sweeps = double(conv.batch) * conv.out_depth * bands.parts * period;
   return sweeps * (tile * tiles + ends * end + setup);
 }
 
@@ -126,8 +129,10 @@ DepthwiseWeights::DepthwiseWeights(const Filter& filter, const Constants& weight
       taps[lane] = &weights[kTaps][channel * filter.taps() * diagonals];
       if (++channel == channels) channel = 0;
     }
-    for (int i = 0; i < along.taps; ++i) {
-      const Index first = along.axis.filter_tap(i) * along.tap_pitch;
+    for (Index i = 0; i < filter.planes.size * along.taps; ++i) {
+      const Index first =
+          bundles.planes.filter_tap(int(i / along.taps)) * along.taps * across.taps +
+          along.axis.filter_tap(int(i % along.taps)) * along.tap_pitch;
       for (int j = 0; j < across.taps; ++j) {
         const Index tap = first + across.axis.filter_tap(j) * across.tap_pitch;
         float* const vector = to + (kPieceTaps + i * across.taps + across.sorted(j)) * lanes;

@@ -66,6 +66,7 @@ struct Bundles {
   double cycles(const Convolution& conv, Sweep sweep) const;
 
   Direction across, along;
+  Axis planes;  // Each plane of taps adds chunks to a tile.
   Index lanes, diagonals, multiplier, max_chunk_taps;
   bool staged;
   bool stages_zeros;  // So that the pixels at the ends of a line can share bundles too.

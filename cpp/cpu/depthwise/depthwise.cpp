@@ -57,7 +57,8 @@ class Depthwise final : public Banded, private Bundles {
     // spill into the second level, since long runs of channels are what hardware prefetches.
     const Index cache_floats = (staged ? 8 : 48) << 10;
     const Index lines =
-        (bands[0].size() - 1) * strands.count(across.phase_taps) + across.phase_taps;
+        planes.most_taps() *
+        ((bands[0].size() - 1) * strands.count(across.phase_taps) + across.phase_taps);
     const Index window = std::max<Index>(lines, kMaxDepthwiseHeight) * along.phase_taps * lanes;
     const Index fitting = std::max({cache_floats / (piece_floats + window), 32 / lanes, Index{3}});
     blocks_ = Partition(pieces, pixels > 1 ? pieces : fitting);
@@ -87,7 +88,7 @@ class Depthwise final : public Banded, private Bundles {
     const Range columns{0, conv_.out_width}, all_lines = wide_ ? columns : rows;
     const Range outputs = wide_ ? rows : columns;
     const Partition tiles(ceil_div(all_lines.size(), period), kMaxDepthwiseHeight);
-    const Index strips = conv_.batch * tiles.parts * period * blocks_.parts;
+    const Index strips = conv_.batch * conv_.out_depth * tiles.parts * period * blocks_.parts;
     const double task_cycles = std::min(kMaxTaskCycles, cycles_ / (threads > 1 ? 4 * threads : 1));
     const double timely = std::max(along.outputs * task_cycles * strips / cycles_ + 1, 1. * pixels);
     const double span = std::min({timely, 1. * longest_span_ * along.axis.output_step, 65536.});
@@ -111,10 +112,12 @@ class Depthwise final : public Banded, private Bundles {
                             wide_ ? line_pitch : along.y_pitch, channels);
       const bool defers = (residual || !epilogue.is_light) && pass.possible();
       const Epilogue first_pass = defers ? Epilogue{y} : epilogue;
-      Task task{x, first_pass, scratch, index, first_line, lines, stretch, block};
+      Task task{
+          x,     first_pass, scratch, index / conv_.out_depth, index % conv_.out_depth, first_line,
+          lines, stretch,    block};
       task.staged = staged || (conv_.filter.out_channels < lanes && nears_end(task));
       compute(task);
-      const Index corner = index * conv_.image_outputs() + first_line * across.y_pitch +
+      const Index corner = index * plane_outputs() + first_line * across.y_pitch +
                            stretch.begin * along.y_pitch + first;
       for (Index row = 0; defers && row < (wide_ ? stretch.size() : lines); ++row) {
         pass.finish_row(corner + row * (wide_ ? along.y_pitch : line_pitch),
@@ -128,16 +131,20 @@ class Depthwise final : public Banded, private Bundles {
     const void* x;
     const Epilogue& epilogue;
     DepthwiseScratch& scratch;
-    Index image, first_line, lines;
+    Index image, plane, first_line, lines;
     Range stretch, block;
     bool staged = false;
   };
+
+  Index plane_inputs() const { return conv_.x_pitch() * conv_.in_height * conv_.in_width; }
+  Index plane_outputs() const { return conv_.y_pitch() * conv_.out_height * conv_.out_width; }
 
   // Whether the spare lanes of a stretch shorter than a vector might read beyond the input.
   bool nears_end(const Task& task) const {
     const Index line = across.furthest_input(task.first_line + (task.lines - 1) * period);
     const Index pixel = along.furthest_input(task.stretch.end - 1);
-    return line * across.x_pitch + (pixel + 1) * along.x_pitch + lanes >
+    const Index plane = std::clamp<Index>(planes.furthest(task.plane), 0, conv_.in_depth - 1);
+    return plane * plane_inputs() + line * across.x_pitch + (pixel + 1) * along.x_pitch + lanes >
            (conv_.batch - task.image) * conv_.image_inputs();
   }
 
@@ -156,22 +163,23 @@ class Depthwise final : public Banded, private Bundles {
     }
   };
 
-  // Lists a tile's chunks, with `x` counting lines, and the input lines that a stage must hold.
-  // Returns the most taps in a chunk.
+  // Lists a tile's chunks, whose `x` counts lines if they are staged, and the offsets of the input
+  // lines that a stage must hold. Returns the most taps in a chunk.
   Index cross(const Task& task) const {
     const Axis& axis = across.axis;
-    const Reach reach = axis.reach(task.first_line);
+    const Reach reach = axis.reach(task.first_line), deep = planes.reach(task.plane);
     const Strands shared = folds() ? Strands{across.taps, 1} : strands;
     const Chunking cut = chunking(shared.length(0, reach.taps));
     const Index spacing = shared.apart * axis.input_step;
     std::vector<Index>& sources = task.scratch.input_lines;
     sources.clear();
     for (auto& chunks : task.scratch.across) chunks.clear();
-    for (Index strand = 0; strand < shared.count(reach.taps); ++strand) {
+    const auto add_strand = [&](Index strand, Index front, Index first_tap) {
       const Index length = shared.length(strand, reach.taps), first_slot = sources.size();
       const Index start = reach.input + strand * axis.tap_step;
       for (Index i = 0; i < task.lines - 1 + length; ++i) {
-        sources.push_back(axis.source(start + i * spacing));
+        const Index line = axis.source(start + i * spacing);
+        sources.push_back(line < 0 ? -1 : front + line * across.x_pitch);
       }
       for (Index part = 0; part < cut.parts; ++part) {
         const Range taps = Partition::into(length, cut.parts)[part];
@@ -182,9 +190,18 @@ class Depthwise final : public Banded, private Bundles {
         if (!present) continue;
         const Index read = kDepthwiseHeights[height_index(task.lines)] - 1 + taps.size();
         task.scratch.across[taps.size() < cut.taps].push_back(
-            {task.staged ? first_slot + taps.begin : start + taps.begin * spacing,
-             (kPieceTaps + across.sorted(reach.first_tap + strand) + taps.begin) * lanes,
+            {task.staged ? first_slot + taps.begin
+                         : front + (start + taps.begin * spacing) * across.x_pitch,
+             (kPieceTaps + first_tap + across.sorted(reach.first_tap + strand) + taps.begin) *
+                 lanes,
              ((1u << read) - 1) & ~present});
+      }
+    };
+    for (Index tap = 0; tap < deep.taps; ++tap) {
+      const Index plane = planes.source(deep.input + tap * planes.tap_step);
+      for (Index strand = 0; plane >= 0 && strand < shared.count(reach.taps); ++strand) {
+        add_strand(strand, plane * plane_inputs(),
+                   (deep.first_tap + tap) * along.taps * across.taps);
       }
     }
     return cut.taps;
@@ -242,7 +259,7 @@ class Depthwise final : public Banded, private Bundles {
           if (blank) {
             std::fill_n(s.to, run * layout.pixel_floats, 0.f);
           } else {
-            s.from = x + (first + lines[slot] * across.x_pitch + source * along.x_pitch) * size;
+            s.from = x + (first + lines[slot] + source * along.x_pitch) * size;
             isa_.stage[half](s);
           }
         }
@@ -257,8 +274,8 @@ class Depthwise final : public Banded, private Bundles {
         (diagonals > 1 ? isa_.grouped : isa_.depthwise)[cross(task) - 2];
     const Axis& axis = along.axis;
     const Index first_channel = task.block.begin * lanes;
-    const Index y =
-        task.image * conv_.image_outputs() + task.first_line * across.y_pitch + first_channel;
+    const Index y = task.image * conv_.image_outputs() + task.plane * plane_outputs() +
+                    task.first_line * across.y_pitch + first_channel;
     DepthwiseArguments a;
     a.width = std::min(task.block.end * lanes, width) - first_channel;
     a.x_step = task.staged ? a.width : pixels * axis.input_step * along.x_pitch;
@@ -283,7 +300,7 @@ class Depthwise final : public Banded, private Bundles {
     for (const Segment& segment : scratch.segments) {
       const bool starts_phase = segment.output - task.stretch.begin < axis.output_step;
       if (task.staged && starts_phase) layout = stage(task, segment.output, a);
-      const Index line_pitch = task.staged ? a.x_pitch : across.x_pitch;
+      const Index line_pitch = task.staged ? a.x_pitch : 1;
       const Index pixel =
           task.staged ? (segment.output - layout.first_output) / axis.output_step : 0;
       Chunk* next = chunks;
@@ -364,6 +381,8 @@ class DepthwiseMethod final : public Method {
  public:
   DepthwiseMethod(const Isa& isa, Sweep sweep)
       : Method(isa.depthwise_names[int(sweep)]), isa_(isa), sweep_(sweep) {}
+
+  bool takes_form(const Convolution& conv) const override { return !conv.channels_first; }
 
   bool supports(const Convolution& conv) const override {
     const Filter& filter = conv.filter;

@@ -4,6 +4,7 @@
 #include "cpu/dense/gemm_simd.h"
 #include "cpu/dense/winograd_simd.h"
 #include "cpu/depthwise/depthwise_dot_simd.h"
+#include "cpu/depthwise/depthwise_signal_simd.h"
 #include "cpu/depthwise/depthwise_simd.h"
 #include "cpu/elementwise/map_simd.h"
 #include "cpu/normalize/rescale_simd.h"
@@ -76,6 +77,8 @@ const Isa MTLCONV_ISA = {
     {stage<float>, stage<Half>},
     "depthwise_dot_" MTLCONV_ISA_NAME,
     {dot<float>, dot<Half>},
+    "depthwise_signal_" MTLCONV_ISA_NAME,
+    filter_signal,
     finish,
     convert<Half, float>,
     convert<float, Half>,

@@ -11,7 +11,7 @@
     FAMILY_matrix_stem || FAMILY_copy || FAMILY_transpose || FAMILY_matrix_product ||            \
     FAMILY_winograd_inputs || FAMILY_winograd_outputs || FAMILY_dense_direct ||                  \
     FAMILY_dense_grouped || FAMILY_dense_thin || FAMILY_block_matrix || FAMILY_squeeze_excite || \
-    FAMILY_winograd_fused || FAMILY_depthwise_ring || FAMILY_dense_deep
+    FAMILY_winograd_fused || FAMILY_depthwise_ring || FAMILY_dense_deep || FAMILY_depthwise_signal
 constexpr bool kAwaitsInputs = true;
 #else
 constexpr bool kAwaitsInputs = false;

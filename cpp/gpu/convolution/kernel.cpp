@@ -26,16 +26,14 @@ Convolution with_batch(Convolution conv, int64_t batch) {
   return conv;
 }
 
-double output_count(const Convolution& conv) {
-  return 1. * conv.batch * conv.out_height * conv.out_width * conv.filter.out_channels;
-}
+double output_count(const Convolution& conv) { return double(conv.y_images().elements()); }
 
 // The passes after the kernel see plain NHWC, whatever it made of that.
 FinishParams finish_params(const Convolution& conv, int splits) {
   FinishParams p = {};
   p.epilogue = epilogue_params(conv);
   p.epilogue.aligned = conv.y_alignment() % 4 == 0;
-  p.pixels = uint(conv.batch * conv.out_height * conv.out_width);
+  p.pixels = uint(conv.batch * conv.y_images().pixels());
   p.channels = conv.filter.out_channels;
   p.y_pitch = uint(conv.y_pitch());
   p.blocks = divisor(ceil_div(p.channels, 4u));
@@ -93,7 +91,7 @@ double smooth_seconds(const Shader& shader, const Convolution& conv, Smoothing s
 }
 
 bool ConvolutionShader::can_run(const Convolution& conv) const {
-  if (needs.half_arithmetic && !conv.allows_half_sums()) return false;
+  if (!conv.has_form(form_) || (needs.half_arithmetic && !conv.allows_half_sums())) return false;
   if (conv.places) {
     const bool is_plain =
         !conv.has_residual && !conv.filter.transposed && conv.filter.smooth == Smooth::none;
@@ -129,8 +127,7 @@ double ConvolutionShader::seconds(const Convolution& conv, int threads, int spli
   const Machine& machine = backend->machine;
   const Filter& filter = conv.filter;
   const double size = double(size_of(conv.dtype)), outputs = output_count(conv);
-  const double elements = 1. * conv.batch * conv.in_height * conv.in_width * filter.in_channels +
-                          outputs +
+  const double elements = double(conv.x_images().elements()) + outputs +
                           double(filter.out_channels) * filter.taps() * filter.group_inputs();
   Launch made = first_launch(conv, threads, splits);
   if (const M1Code* code = measured_[int(conv.dtype)]) {

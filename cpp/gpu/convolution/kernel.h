@@ -76,6 +76,7 @@ class ConvolutionShader : public Shader {
   int64_t images_per_step(const Convolution& conv, int threads, int splits) const;
 
  protected:
+  Form form_ = Form::images;
   std::array<const M1Code*, 2> measured_ = {};  // For each DType, on Apple's GPUs.
 
  private:
@@ -109,6 +110,7 @@ struct Variant {
   Platforms platforms;
   bool on_apple = false;  // Whether it is in Apple's build of the shaders.
   int cores = 1;
+  Form form = Form::images;
 };
 
 template <typename Family>
@@ -116,6 +118,7 @@ struct VariantShader final : ConvolutionShader {
   VariantShader(const char* stem, Family settings, Architecture architecture)
       : ConvolutionShader(typeid(Convolution), stem, settings.name, needs_of(settings)),
         variant(settings) {
+    form_ = settings.form;
     if (architecture != Architecture::apple) return;
     for (const DType dtype : {DType::float32, DType::float16}) {
       measured_[int(dtype)] = m1_code(name + type_of(dtype).suffix);
@@ -157,8 +160,10 @@ Family suited(Family variant, const GpuBackend& backend) {
 }
 
 template <typename Family>
-void add_family(GpuBackend& backend, const char* stem, std::initializer_list<Family> variants) {
-  for (const Family& variant : variants) {
+void add_family(GpuBackend& backend, const char* stem, std::initializer_list<Family> variants,
+                Form form = Form::images) {
+  for (Family variant : variants) {
+    variant.form = form;
     backend.add<VariantShader<Family>>(stem, suited(variant, backend),
                                        backend.limits().architecture);
   }

@@ -42,7 +42,15 @@ void pack_matrices(Packing packing, const Convolution& conv, const float* taps, 
   const Filter& filter = conv.filter;
   const PackedShape shape = packed_shape(packing, filter);
   if (packing == Packing::table) packing = table_order(filter);
-  const auto rows = tap_places(packing, filter.rows, conv.pad_top);
+  // A volume's rows of taps are counted through all its planes.
+  std::vector<TapPlace> rows;
+  const auto in_plane = tap_places(packing, filter.rows, conv.pad_top);
+  const int runs_down = phase_runs(packing, filter.rows).count;
+  for (const TapPlace& z : tap_places(for_planes(packing), filter.planes, conv.pad_front)) {
+    for (const TapPlace& y : in_plane) {
+      rows.push_back({z.run * runs_down + y.run, y.phase, z.index * y.count + y.index, 0});
+    }
+  }
   const auto columns = tap_places(packing, filter.columns, conv.pad_left);
   const int64_t inputs = filter.group_inputs(), outputs = filter.group_outputs();
   const int64_t output_step = filter.taps() * inputs;
@@ -85,17 +93,22 @@ void pack_units(Packing packing, const Convolution& conv, const std::vector<floa
   const PackedShape from = packed_shape(plain, filter), to = packed_shape(packing, filter);
   const std::vector<float> matrices = pack_taps(plain, conv, taps);
   const int64_t inputs = filter.group_inputs();
+  const PhaseRuns deep = phase_runs(for_planes(plain), filter.planes, conv.pad_front);
   const PhaseRuns down = phase_runs(plain, filter.rows, conv.pad_top);
   const PhaseRuns across = phase_runs(plain, filter.columns, conv.pad_left);
   CopyProgress progress;
   for (int64_t part = 0; part < to.count; ++part) {
-    int64_t count = to.rows / round_up<int64_t>(inputs, 8);
+    int64_t planes = filter.planes.size, count = filter.taps() / planes;
     if (plain != Packing::matrices) {
+      planes =
+          Phases(filter.planes).at(deep.start(part / across.count / down.count % deep.count)).count;
       count = int64_t{Phases(filter.rows).at(down.start(part / across.count % down.count)).count} *
               Phases(filter.columns).at(across.start(part % across.count)).count;
     }
-    for (int64_t row = 0; row < count * inputs; ++row) {
-      const int64_t input = row % inputs, unit = input / 8 * count + row / inputs;
+    for (int64_t row = 0; row < planes * count * inputs; ++row) {
+      const int64_t input = row % inputs, tap = row / inputs;
+      const int64_t unit =
+          (tap / count * ceil_div<int64_t>(inputs, 8) + input / 8) * count + tap % count;
       const float* source = &matrices[(part * from.rows + row) * from.pitch];
       float* first = packed + (part * to.rows + unit * 8) * to.pitch + input % 8 * 8;
       for (int64_t o = 0; o < to.pitch; o += 8) std::copy_n(source + o, 8, first + o * 8);
@@ -148,8 +161,9 @@ PhaseRuns phase_runs(Packing matrices, const Window& window, int crop) {
 
 PackedShape packed_shape(Packing packing, const Filter& filter) {
   const int64_t phases = int64_t{filter.rows.stride} * filter.columns.stride;
-  const int64_t taps_in_phase =
-      int64_t{Phases(filter.rows).most_taps()} * Phases(filter.columns).most_taps();
+  const int64_t taps_in_phase = int64_t{Phases(filter.planes).most_taps()} *
+                                Phases(filter.rows).most_taps() *
+                                Phases(filter.columns).most_taps();
   const int64_t inputs = filter.group_inputs();
   const auto matrices = [&](int64_t count, int64_t taps, int64_t columns) {
     if (packing >= Packing::matrices_in_units) {
@@ -168,6 +182,8 @@ PackedShape packed_shape(Packing packing, const Filter& filter) {
     case Packing::picture:
       return {ceil_div<int64_t>(packed_channels(packing, filter.out_channels), TAP_PITCH),
               filter.taps(), TAP_PITCH};
+    case Packing::signals:
+      return {filter.out_channels, filter.taps(), 1};
     case Packing::side_by_side:
       return {1, (filter.taps() - 1) * inputs + padded_inputs(filter),
               filter.groups * round_up<int64_t>(filter.group_outputs(), 4)};
@@ -176,13 +192,14 @@ PackedShape packed_shape(Packing packing, const Filter& filter) {
       return matrices(filter.groups, filter.taps(), filter.group_outputs());
     case Packing::phases:
     case Packing::phases_in_units:
-      return matrices(filter.groups * phases, taps_in_phase, filter.group_outputs());
+      return matrices(filter.groups * phases * filter.planes.stride, taps_in_phase,
+                      filter.group_outputs());
     case Packing::merged_phases:
     case Packing::merged_phases_in_units: {
       const PhaseRuns down = phase_runs(Packing::merged_phases, filter.rows);
       const PhaseRuns across = phase_runs(Packing::merged_phases, filter.columns);
-      return matrices(int64_t{filter.groups} * down.count * across.count, taps_in_phase,
-                      int64_t{down.width} * across.width * filter.group_outputs());
+      return matrices(int64_t{filter.groups} * filter.planes.stride * down.count * across.count,
+                      taps_in_phase, int64_t{down.width} * across.width * filter.group_outputs());
     }
     case Packing::table: {
       const PackedShape padded = packed_shape(table_order(filter), filter);

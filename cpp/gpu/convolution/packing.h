@@ -14,13 +14,15 @@ enum class Packing {
   taps,            // [tap][channel]
   channel_blocks,  // [block of TAP_PITCH channels][tap][channel]
   picture,         // The same, with the channels of 4 pixels.
+  signals,         // [channel][tap]
   side_by_side,    // [tap][input][group][output]
   matrices,        // [group][tap][input][output]
   phases,          // [group][phase][tap of the phase][input][output]
   merged_phases,   // [group][run][tap of the run][input][phase][output]
   table,           // Matrices, or merged phases, with the least padding.
   thin,            // [cell of the window][slice][phase][output][4 inputs]
-  // The three kinds of matrices, each as [chunk of inputs][tap][8 outputs][8 inputs][output].
+  // The three kinds of matrices, each as [plane of taps][chunk of inputs][tap][8 outputs][8
+  // inputs][output].
   matrices_in_units,
   phases_in_units,
   merged_phases_in_units,
@@ -37,6 +39,11 @@ struct PhaseRuns {
   int64_t start(int64_t run) const { return first + run * spacing; }
 };
 PhaseRuns phase_runs(Packing matrices, const Window& window, int crop = 0);
+
+// The same for a volume's planes, whose phases are never merged.
+constexpr Packing for_planes(Packing matrices) {
+  return matrices == Packing::merged_phases ? Packing::phases : matrices;
+}
 
 // Packed weights are `count` matrices, with rows `pitch` apart. Whatever is padding holds zero.
 struct PackedShape {

@@ -27,7 +27,7 @@ Conv conv_params(const Convolution& conv, Packing packing) {
   const Filter& filter = conv.filter;
   const PackedShape weights = packed_shape(packing, filter);
   Conv p = {};
-  p.batch = uint(conv.batch);
+  p.batch = uint(conv.batch * conv.out_depth);
   p.x_pitch = uint(conv.x_pitch());
   p.y_pitch = uint(conv.y_pitch());
   p.group_inputs = filter.group_inputs();
@@ -40,6 +40,8 @@ Conv conv_params(const Convolution& conv, Packing packing) {
       axis_params(filter.rows, conv.in_height, conv.out_height, conv.pad_top, filter.padding_mode);
   p.columns = axis_params(filter.columns, conv.in_width, conv.out_width, conv.pad_left,
                           filter.padding_mode);
+  p.planes = axis_params(filter.planes, conv.in_depth, conv.out_depth, conv.pad_front,
+                         filter.padding_mode);
   return p;
 }
 
@@ -62,7 +64,8 @@ bool has_headroom(const Convolution& conv) {
     const double reach = outputs * (transposed ? 1 : window.stride) + pad + window.span();
     return reach + 128.0 * window.stride * window.dilation < double(kElementLimit);
   };
-  return fits(conv.filter.rows, conv.out_height, conv.pad_top) &&
+  return fits(conv.filter.planes, conv.out_depth, conv.pad_front) &&
+         fits(conv.filter.rows, conv.out_height, conv.pad_top) &&
          fits(conv.filter.columns, conv.out_width, conv.pad_left);
 }
 

@@ -129,6 +129,9 @@ void add_dense_direct(GpuBackend& backend) {
   add_family<DenseDirect>(backend, "dense_direct", {DENSE_DIRECT_VARIANTS(DIRECT_VARIANT)});
 #define DIRECT_RGB_VARIANT(...) VARIANT(__VA_ARGS__, false, false, FROM_constant, 1, false, true)
   add_family<DenseDirect>(backend, "dense_direct", {DIRECT_RGB_VARIANTS(DIRECT_RGB_VARIANT)});
+#define DIRECT_VOLUME_VARIANT(...) VARIANT(__VA_ARGS__, false, FROM_device, 1)
+  add_family<DenseDirect>(backend, "dense_direct", {DIRECT_VOLUME_VARIANTS(DIRECT_VOLUME_VARIANT)},
+                          Form::volumes);
 #define DIRECT_FAST_VARIANT(...) VARIANT(__VA_ARGS__, false, FROM_device, 1, true)
   add_family<DenseDirect>(backend, "dense_fast", {DENSE_FAST_VARIANTS(DIRECT_FAST_VARIANT)});
 }

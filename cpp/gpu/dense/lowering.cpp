@@ -62,7 +62,7 @@ std::optional<Packing> lowering_of(const Convolution& conv) {
   if (filter.depthwise() && filter.groups > 1) return {};
   if (!filter.transposed) return Packing::matrices;
   const Window &rows = filter.rows, &columns = filter.columns;
-  if (!has_headroom(conv)) return {};
+  if (!has_headroom(conv) || filter.planes.stride > MAX_PHASES) return {};
   const bool can_split = rows.stride <= MAX_PHASES && columns.stride <= MAX_PHASES;
   // Past the kernel's size a stride adds only columns of zeros, without bound.
   const auto has_runs = [](const Window& w) {
@@ -90,20 +90,25 @@ Lowered lower(const Convolution& conv, bool units) {
   Axis &rows = g.conv.rows, &columns = g.conv.columns;
   g.rows = lower_axis(rows, filter.rows, packing);
   g.columns = lower_axis(columns, filter.columns, packing);
-  g.scatters = g.rows.step.value > 1 || g.columns.step.value > 1;
+  g.planes = lower_axis(g.conv.planes, filter.planes, for_planes(packing));
+  g.conv.batch = uint(conv.batch) * g.conv.planes.tiles.value;
+  g.scatters = g.rows.step.value > 1 || g.columns.step.value > 1 || g.planes.step.value > 1;
   g.M = g.conv.batch * rows.tiles.value * columns.tiles.value;
   g.N = filter.group_outputs() * g.rows.width.value * g.columns.width.value;
   const int tallest = most_taps(g.rows), widest = most_taps(g.columns);
   g.tap_columns[0] = divisor(std::max(widest, 1));
   g.tap_columns[1] = divisor(std::max(widest - 1, 1));
+  g.tap_heights[0] = divisor(std::max(tallest, 1));
+  g.tap_heights[1] = divisor(std::max(tallest - 1, 1));
   const int64_t inputs = filter.group_inputs();
   return {g,
           packed_shape(packing, filter).count,
           {tallest, int64_t{tallest - 1} * rows.dilation},
           {widest, int64_t{widest - 1} * columns.dilation},
-          mean_taps(g.rows) * mean_taps(g.columns) * double(inputs),
-          tallest * inputs * widest,
-          reads_own_pixel(g.rows, rows) && reads_own_pixel(g.columns, columns)};
+          mean_taps(g.planes) * mean_taps(g.rows) * mean_taps(g.columns) * double(inputs),
+          tallest * inputs * widest * most_taps(g.planes),
+          reads_own_pixel(g.rows, rows) && reads_own_pixel(g.columns, columns),
+          mean_taps(g.planes)};
 }
 
 Paths Lowered::paths(int block_rows, int block_columns, const Paths& more) const {
@@ -116,6 +121,7 @@ Paths Lowered::paths(int block_rows, int block_columns, const Paths& more) const
                tiling(gemm.N, block_columns),
                (std::min<int64_t>(gemm.M, block_rows) - 1) / 16,
                (gemm.N - 1) % block_columns / 8,
+               cuts(gemm.planes, gemm.conv.planes.outputs),
                cuts(gemm.rows, gemm.conv.rows.outputs),
                cuts(gemm.columns, gemm.conv.columns.outputs)};
   all.insert(all.end(), more.begin(), more.end());
@@ -126,7 +132,8 @@ ColumnList list_columns(const Lowered& lowered) {
   const Gemm& g = lowered.gemm;
   const uint across = g.columns.phase_count.value, outputs = g.conv.group_outputs.value;
   ColumnList list = {};
-  if (lowered.parts > g.rows.phase_count.value * across || lowered.parts * g.N > LISTED_COLUMNS)
+  if (g.planes.phase_count.value > 1 || lowered.parts > g.rows.phase_count.value * across ||
+      lowered.parts * g.N > LISTED_COLUMNS)
     return list;
   const auto cuts = [&](const GemmAxis& axis, int size, int run, int in_run, uint before) {
     const int phase = run * axis.spacing + in_run;

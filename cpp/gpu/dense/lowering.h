@@ -24,6 +24,7 @@ struct Lowered {
   int64_t most_depth;
   // Each position reads its own input pixel, and no other.
   bool pointwise;
+  double mean_planes;  // Of taps, in a part.
 
   // The paths through gemm.h, and those of a kernel that takes its products in such blocks.
   Paths paths(int block_rows, int block_columns, const Paths& more) const;

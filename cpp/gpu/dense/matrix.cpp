@@ -41,7 +41,7 @@ struct Matrix : Variant {
   Launch launch(const Convolution& conv, int, int splits) const {
     const Lowered lowered = lower(conv);
     const int inputs = conv.filter.group_inputs();
-    const bool masks = !lowered.gemm.conv.folds &&
+    const bool masks = form == Form::images && !lowered.gemm.conv.folds &&
                        std::max(lowered.down.reach, lowered.across.reach) < MASKED_TAPS;
     MatrixParams p = {0,
                       lowered.gemm,
@@ -183,6 +183,8 @@ void add_matrix(GpuBackend& backend) {
 #define HALF_VARIANT(...) VARIANT(__VA_ARGS__, DType::float16)
   add_family<Matrix>(backend, "matrix", {MATRIX_F32_VARIANTS(VARIANT)});
   add_family<Matrix>(backend, "matrix", {MATRIX_F16_VARIANTS(HALF_VARIANT)});
+  add_family<Matrix>(backend, "matrix", {MATRIX_VOLUME_F32_VARIANTS(VARIANT)}, Form::volumes);
+  add_family<Matrix>(backend, "matrix", {MATRIX_VOLUME_F16_VARIANTS(HALF_VARIANT)}, Form::volumes);
 #define GATED_FLOATS(...) VARIANT(__VA_ARGS__, DType::float32, true)
 #define GATED_HALVES(...) VARIANT(__VA_ARGS__, DType::float16, true)
   add_gated_family<Matrix>(backend, "matrix", {MATRIX_GATED_F32_VARIANTS(GATED_FLOATS)});

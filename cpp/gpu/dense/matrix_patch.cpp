@@ -40,13 +40,19 @@ struct MatrixPatch : Variant {
     const Lowered lowered = lower(conv);
     const Conv& p = lowered.gemm.conv;
     if (p.rows.stride > 1 || p.columns.stride > 1 || p.group_inputs >= kDeepest) return false;
+    // A part with no plane of taps would miss the barriers in the shader's loop.
+    const GemmAxis& planes = lowered.gemm.planes;
+    for (uint phase = 0; phase < planes.phase_count.value; ++phase) {
+      if (planes.phases[phase].taps == 0) return false;
+    }
     // Slots count from the start of x, and only an odd count of channels is realigned.
     if (conv.input_slices[0].before % 8 || (p.group_inputs % 8 == 0 && p.x_pitch % 8)) return false;
     if (on_apple && conv.x_extent() < 8) return false;  // See copy_slot().
     const std::optional<Strips> strips = best_strips(lowered, 1);
     if (!strips) return false;
     // One step must hold the batch, since a later one's inputs might not start on 16 bytes.
-    const double positions = double(strips->count * strips->pitch) * double(strips->height);
+    const double positions =
+        double(strips->count * strips->pitch) * double(strips->height) * p.planes.tiles.value;
     const double threads = std::ceil(positions / bm) * needs().threads * double(lowered.parts) *
                            ceil_div<int64_t>(lowered.gemm.N, bn);
     const double elements = double(std::max(conv.image_inputs(), conv.image_outputs()));
@@ -61,7 +67,7 @@ struct MatrixPatch : Variant {
   Launch launch(const Convolution& conv, int, int splits) const {
     Lowered lowered = lower(conv, true);
     const Strips strips = *best_strips(lowered, splits);
-    const int64_t positions = conv.batch * strips.count * strips.height * strips.pitch;
+    const int64_t positions = lowered.gemm.conv.batch * strips.count * strips.height * strips.pitch;
     lowered.gemm.conv.rows.tiles = divisor(strips.height);
     lowered.gemm.conv.columns.tiles = divisor(strips.pitch);
     lowered.gemm.M = uint(positions);
@@ -157,9 +163,10 @@ struct MatrixPatch : Variant {
   Work work(const PatchParams& p, const Lowered& lowered, int splits) const {
     const uint inputs = p.gemm.conv.group_inputs;
     const double threads = needs().threads, sums = bm * bn / threads;
-    const double chunks = std::ceil(ceil_div(inputs, 8u) / double(splits));
-    const double units = 2 * std::ceil(chunks * lowered.mean_depth / inputs / 2);
-    const double patches = std::ceil(chunks / p.chunks);
+    const double planes = lowered.mean_planes,
+                 own = std::ceil(ceil_div(inputs, 8u) / double(splits));
+    const double units = 2 * std::ceil(own * lowered.mean_depth / inputs / 2);
+    const double chunks = planes * own, patches = planes * std::ceil(own / p.chunks);
     const double steps = patches * std::ceil(units / patches / step_units);
     const double filled = p.gemm.N / (double(p.grid.column_blocks.value) * bn);
     const bool realigns = inputs % 8 != 0;
@@ -172,9 +179,9 @@ struct MatrixPatch : Variant {
       const double operand_bytes = units / 2 * (bm / wm + bn / wn);
       const double stores = sums * filled * (p.epilogue.aligned ? 0.25 : 1);
       Work work;
-      work.instructions = 200 + pixels * 60 + steps * 20 + patches * 50 + (a_slots + b_slots) * 14 +
-                          (realigns ? pixels * chunks * 30 : 0) + units * 10 + operand_bytes / 2 +
-                          sums * 2 + stores * 20;
+      work.instructions = 200 + planes * pixels * 60 + steps * 20 + patches * 50 +
+                          (a_slots + b_slots) * 14 + (realigns ? pixels * chunks * 30 : 0) +
+                          units * 10 + operand_bytes / 2 + sums * 2 + stores * 20;
       work.matrix_multiplies = units * 8 * sums;
       work.near_bytes = operand_bytes + 32 * (a_slots * (realigns ? 2 : 1) + b_slots) + sums * 12;
       work.far_bytes = 16 * (a_slots + b_slots) + sums * filled * (splits > 1 ? 4 : 2);
@@ -186,7 +193,7 @@ struct MatrixPatch : Variant {
     // The last step of a patch may be short, and then takes its pairs one at a time.
     const double singles = patches * std::fmod(std::ceil(units / patches / 2), step_units / 2);
     Work work = half_epilogue_work(p.grid, p.gemm, p.epilogue, bm / wm, bn / wn, filled);
-    work.instructions += 39 + pixels * 100 + steps * (23 + step_units * bn / threads * 7) +
+    work.instructions += 39 + planes * pixels * 100 + steps * (23 + step_units * bn / threads * 7) +
                          units * 0.63 + units * bm / wm * 0.069 + singles * 12 +
                          patches * (85 + copies * 21) +
                          (realigns ? pixels * (chunks * 13 + patches * 79) : 0) +
@@ -204,6 +211,8 @@ struct MatrixPatch : Variant {
 
 void add_matrix_patch(GpuBackend& backend) {
   add_family<MatrixPatch>(backend, "matrix_patch", {MATRIX_PATCH_VARIANTS(VARIANT)});
+  add_family<MatrixPatch>(backend, "matrix_patch", {MATRIX_PATCH_VOLUME_VARIANTS(VARIANT)},
+                          Form::volumes);
 }
 
 }  // namespace mtlconv::gpu

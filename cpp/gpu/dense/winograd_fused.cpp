@@ -17,7 +17,8 @@ class WinogradFused final : public WinogradShader {
       : WinogradShader("winograd_fused", block.name, kWinograd4,
                        {FUSED_THREADS(block.width, block.outputs, block.splits),
                         FUSED_SLOTS(block.tiles, block.outputs, block.splits, block.depth), true,
-                        block.platforms}),
+                        block.platforms},
+                       block.form),
         block_(block) {}
 
   Program program(const Operation& op, const Choice& choice,
@@ -55,7 +56,7 @@ class WinogradFused final : public WinogradShader {
 
   // Those that one threadgroup reads.
   int64_t block_weights(const Filter& filter) const {
-    return int64_t{points_} * block_.outputs * round_up(filter.group_inputs(), block_.depth);
+    return int64_t{points_} * block_.outputs * round_up(product_depth(filter), block_.depth);
   }
 
   double packed_weights(const Filter& filter) const override {
@@ -68,13 +69,13 @@ class WinogradFused final : public WinogradShader {
   }
 
   Paths own_paths(const Convolution& conv) const override {
-    return {tiling(tiles_in(conv), block_.tiles), tiling(conv.filter.group_inputs(), block_.depth),
+    return {tiling(tiles_in(conv), block_.tiles), tiling(product_depth(conv.filter), block_.depth),
             tiling(conv.filter.group_outputs(), block_.outputs)};
   }
 
   // As [group][block of outputs][step][a thread's output][thread][4 inputs], padded with zeros.
   std::vector<float> reordered(const Filter& filter, std::vector<float> weights) const override {
-    const int inputs = filter.group_inputs(), outputs = filter.group_outputs();
+    const int inputs = product_depth(filter), outputs = filter.group_outputs();
     const int lanes = block_.outputs / block_.width, step_inputs = 4 * block_.splits;
     const int64_t blocks = column_blocks(filter), size = block_weights(filter);
     std::vector<float> ordered(filter.groups * blocks * size);
@@ -103,7 +104,7 @@ class WinogradFused final : public WinogradShader {
     const Filter& filter = conv.filter;
     const bool on_apple = backend->limits().platform == Platforms::apple;
     const double threads = needs.threads, size = double(size_of(conv.dtype));
-    const double turns = ceil_div(filter.group_inputs(), block_.depth);
+    const double turns = ceil_div(product_depth(filter), block_.depth);
     const double steps = turns * block_.depth / 4 / block_.splits,
                  sums = block_.tiles * block_.width;
     // Transforms of one channel of a tile, for each thread.
@@ -142,6 +143,11 @@ void add_winograd_fused(GpuBackend& backend) {
   VARIANT(name, platforms, dtype_named(#T), __VA_ARGS__)
   for (const FusedBlock& block :
        std::initializer_list<FusedBlock>{WINOGRAD_FUSED_VARIANTS(FUSED_VARIANT)}) {
+    backend.add<WinogradFused>(block);
+  }
+  for (FusedBlock block :
+       std::initializer_list<FusedBlock>{WINOGRAD_FUSED_VOLUME_VARIANTS(FUSED_VARIANT)}) {
+    block.form = Form::volumes;
     backend.add<WinogradFused>(block);
   }
 }

@@ -13,6 +13,7 @@ constexpr double kSecondsForWeight = 4e-9;  // To transform and upload it.
 // At stride 1 a transposed convolution is a forward one with its taps reversed.
 Convolution as_forward(Convolution conv) {
   if (!std::exchange(conv.filter.transposed, false)) return conv;
+  conv.pad_front = int(conv.filter.planes.span() - 1 - conv.pad_front);
   conv.pad_top = int(conv.filter.rows.span() - 1 - conv.pad_top);
   conv.pad_left = int(conv.filter.columns.span() - 1 - conv.pad_left);
   return conv;
@@ -35,10 +36,10 @@ std::vector<Doubles> weight_transform(int count, int taps) {
   return rows;
 }
 
-// As [input][tap][output], and reversed for a transposed filter.
+// As [plane][input][tap of the plane][output], and reversed for a transposed filter.
 std::vector<float> forward_taps(const Filter& filter, const std::vector<float>& given) {
   const int64_t inputs = filter.group_inputs(), outputs = filter.out_channels;
-  const int count = filter.taps();
+  const int count = filter.taps(), in_plane = count / filter.planes.size;
   std::vector<float> taps(given.size());
   CopyProgress progress;
   // A transposition, in strips that stay in the cache.
@@ -48,7 +49,8 @@ std::vector<float> forward_taps(const Filter& filter, const std::vector<float>& 
       const float* from = &given[(filter.transposed ? count - 1 - tap : tap) * inputs];
       for (int64_t i = 0; i < inputs; ++i) {
         for (int64_t o = strip; o < std::min(strip + 16, outputs); ++o) {
-          taps[(i * count + tap) * outputs + o] = from[o * count * inputs + i];
+          taps[((tap / in_plane * inputs + i) * in_plane + tap % in_plane) * outputs + o] =
+              from[o * count * inputs + i];
         }
       }
     }
@@ -61,7 +63,7 @@ template <int kTapsAlong>
 std::vector<float> transformed_taps(const Filter& filter, int size,
                                     const std::vector<float>& taps) {
   const auto factors = weight_transform(size + kTapsAlong - 1, kTapsAlong);
-  const int64_t inputs = filter.group_inputs(), outputs = filter.group_outputs();
+  const int64_t inputs = product_depth(filter), outputs = filter.group_outputs();
   const int64_t all = filter.out_channels, pitch = channel_pitch(outputs);
   const int64_t matrix = channel_pitch(inputs) * pitch;
   const auto combined = [](const Doubles& by, const auto* first, int64_t apart) {
@@ -74,7 +76,7 @@ std::vector<float> transformed_taps(const Filter& filter, int size,
   CopyProgress progress;
   for (int64_t i = 0; i < inputs; ++i) {
     progress.add(int64_t(factors.size() * factors.size()) * all);
-    const float* const own = &taps[i * filter.taps() * all];
+    const float* const own = &taps[i * kTapsAlong * kTapsAlong * all];
     int64_t place = i * pitch;
     for (const Doubles& down : factors) {
       for (int64_t k = 0; k < kTapsAlong * all; ++k) {
@@ -127,13 +129,15 @@ std::optional<Paths> WinogradShader::paths(const Operation& op, const Choice&) c
 
 bool WinogradShader::can_run(const Convolution& given) const {
   const Filter& filter = given.filter;
+  if (!given.has_form(operands_) || (filter.transposed && filter.planes.stride > 1)) return false;
   if (given.places || filter.precision == Precision::strict || !given.residual_has_y_pitch())
     return false;
   for (const Window& window : {filter.rows, filter.columns}) {
     if (window.size != form_.taps || window.stride != 1) return false;
   }
-  const int64_t inputs = filter.group_inputs(), outputs = filter.group_outputs();
-  if (std::min(inputs, outputs) < kWinogradChannels || !has_headroom(given)) return false;
+  const int64_t inputs = product_depth(filter), outputs = filter.group_outputs();
+  if (std::min<int64_t>(filter.group_inputs(), outputs) < kWinogradChannels || !has_headroom(given))
+    return false;
   if (inputs > form_.most_inputs) return false;
   // A window of nothing but zeros must give exactly the bias, whatever else its tile holds.
   const Convolution conv = as_forward(given);
@@ -154,7 +158,7 @@ int64_t WinogradShader::tiles_along(int outputs, const Window& window) const {
 }
 
 int64_t WinogradShader::tiles_in(const Convolution& conv) const {
-  return conv.batch * tiles_along(conv.out_height, conv.filter.rows) *
+  return conv.batch * conv.out_depth * tiles_along(conv.out_height, conv.filter.rows) *
          tiles_along(conv.out_width, conv.filter.columns);
 }
 
@@ -166,6 +170,7 @@ WinogradParams WinogradShader::params(const Convolution& conv) const {
   const Filter& filter = conv.filter;
   auto p = params_for<WinogradParams>(
       as_forward(first_pass(conv, Smoothing::swishes, backend->limits())), Packing::matrices);
+  p.conv.plane_inputs = divisor(std::exchange(p.conv.group_inputs, product_depth(filter)));
   p.conv.weights_pitch = filter.out_channels;
   p.conv.rows.tiles = divisor(tiles_along(conv.out_height, filter.rows));
   p.conv.columns.tiles = divisor(tiles_along(conv.out_width, filter.columns));

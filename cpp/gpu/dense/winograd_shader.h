@@ -20,13 +20,20 @@ inline constexpr WinogradForm kWinograd3 = {"winograd3", 3, 3, 4096},
 
 inline constexpr double kWinogradScratchBytes = 64e6;
 
+// To the products, a volume's planes of taps are further input channels.
+inline int product_depth(const Filter& filter) {
+  return filter.planes.size * filter.group_inputs();
+}
+
 class WinogradShader : public Shader {
  public:
-  WinogradShader(const char* stem, const std::string& kernel, WinogradForm form, Needs asks)
+  WinogradShader(const char* stem, const std::string& kernel, WinogradForm form, Needs asks,
+                 Form operands = Form::images)
       : Shader(typeid(Convolution), stem, kernel, asks),
         form_(form),
         side_(form.size + form.taps - 1),
-        points_(side_ * side_) {}
+        points_(side_ * side_),
+        operands_(operands) {}
 
   void offer(const Operation& op, Choices& choices) const final;
   std::shared_ptr<const Packed> pack(const Operation& op, const Constants& constants, const Choice&,
@@ -59,6 +66,7 @@ class WinogradShader : public Shader {
   const int side_, points_;
 
  private:
+  const Form operands_;
   int64_t tiles_along(int outputs, const Window& window) const;
 };
 

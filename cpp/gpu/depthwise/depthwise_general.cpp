@@ -43,6 +43,8 @@ struct DepthwiseGeneral : Variant {
 
 void add_depthwise_general(GpuBackend& backend) {
   add_family<DepthwiseGeneral>(backend, "depthwise_general", {DEPTHWISE_GENERAL_VARIANTS(VARIANT)});
+  add_family<DepthwiseGeneral>(backend, "depthwise_general",
+                               {DEPTHWISE_GENERAL_VOLUME_VARIANTS(VARIANT)}, Form::volumes);
 }
 
 }  // namespace mtlconv::gpu

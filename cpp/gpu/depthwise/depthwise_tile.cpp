@@ -103,7 +103,7 @@ struct DepthwiseTile : Variant {
     const double strips = std::ceil(filter.columns.size / width), outputs = rows * columns;
     const double span = (columns - 1) * stride + width;
     const double height = (rows - 1) * stride + filter.rows.size;
-    const double input_loads = strips * height * span;
+    const double planes = filter.planes.size, input_loads = planes * strips * height * span;
     const double weight_loads = double(filter.taps()) * (rolled ? rows : 1);
     const double widening = is_fast ? 0 : widening_of(conv, components);
     // Apple's GPUs multiply float16 no faster than float32.
@@ -117,7 +117,7 @@ struct DepthwiseTile : Variant {
     work.instructions =
         150 + outputs * (filter.taps() * words * (words < components ? 1.3 : 1) + 2 * words + 3) +
         input_loads * (3 + inputs / 2.0 + widening * inputs / components) +
-        weight_loads * (1 + widening) + (rolled ? strips * (height * 14 + span * 3.4) : 0);
+        weight_loads * (1 + widening) + (rolled ? planes * strips * (height * 14 + span * 3.4) : 0);
     if (on_apple) {
       // A SIMD group with tiles of both kinds takes both paths.
       const double mixed = std::clamp((32.0 / p.blocks.value - 1) / p.conv.columns.tiles.value, 0.0,
@@ -127,17 +127,19 @@ struct DepthwiseTile : Variant {
               (guard_of(components) * (1 - interior) - (1 + components / 2.0) * interior) +
           mixed * (outputs * filter.taps() * components + input_loads * (4 + components));
     }
-    if (in_strips) work.instructions += strips * filter.rows.size * rows * width * 3;
+    if (in_strips) work.instructions += planes * strips * filter.rows.size * rows * width * 3;
     work.near_bytes = ((input_loads * inputs / components + outputs) * spread + weight_loads) *
                       std::max(vector, 4.0);
-    work.far_bytes = (height * (new_columns + (span - new_columns) / tiles_across) + outputs) *
-                     vector / filter.group_outputs();
-    work.round_trips = round_trips(0.7 + (rolled ? strips * height * 0.65 : 0), strips * height,
-                                   rolled ? strips * filter.rows.size * rows : 0);
+    work.far_bytes =
+        (planes * height * (new_columns + (span - new_columns) / tiles_across) + outputs) * vector /
+        filter.group_outputs();
+    work.round_trips =
+        planes * round_trips(0.7 + (rolled ? strips * height * 0.65 : 0), strips * height,
+                             rolled ? strips * filter.rows.size * rows : 0);
     work.registers = rolled ? 24 + span + words * (outputs + span + width / 2)
-                            : 28 + words * (weight_loads + outputs / 3) +
-                                  input_loads * 1.2 * std::max(vector / 4, 1.0);
-    work.code_instructions = work.instructions / (rolled ? strips * filter.rows.size : 1);
+                            : 28 + words * (weight_loads / planes + outputs / 3) +
+                                  input_loads / planes * 1.2 * std::max(vector / 4, 1.0);
+    work.code_instructions = work.instructions / planes / (rolled ? strips * filter.rows.size : 1);
     return work;
   }
 };
@@ -151,6 +153,8 @@ void add_depthwise_tile(GpuBackend& backend) {
       backend, "depthwise_tile",
       {DEPTHWISE_TILE_VARIANTS(VECTOR_VARIANT) DEPTHWISE_TILE_MULTIPLIER_VARIANTS(MULTIPLIER_TILE)
            DEPTHWISE_TILE_FAST_VARIANTS(FAST_TILE)});
+  add_family<DepthwiseTile>(backend, "depthwise_tile",
+                            {DEPTHWISE_TILE_VOLUME_VARIANTS(VECTOR_VARIANT)}, Form::volumes);
 }
 
 }  // namespace mtlconv::gpu

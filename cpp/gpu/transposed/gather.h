@@ -14,7 +14,7 @@ inline PhaseAxis phase_params(const Window& window) {
 
 // Taps that reach an average output of a transposed convolution.
 inline double taps_per_output(const Filter& filter) {
-  return double(filter.taps()) / filter.rows.stride / filter.columns.stride;
+  return double(filter.taps()) / filter.planes.stride / filter.rows.stride / filter.columns.stride;
 }
 
 // A thread that adds `taps` taps of all its inputs to `outputs` vectors of sums, and reads the same

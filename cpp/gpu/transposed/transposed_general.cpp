@@ -21,6 +21,7 @@ struct TransposedGeneral : Variant {
     p.blocks = blocks_of(conv.filter.groups, conv.filter.group_outputs(), 4);
     p.rows = phase_params(conv.filter.rows);
     p.columns = phase_params(conv.filter.columns);
+    p.planes = phase_params(conv.filter.planes);
     Work work = gather_work(*this, conv, taps_per_output(conv.filter), 1, p.blocks.in_group.value);
     if (stride == 0) work.instructions += 20;
     return {bytes_of(p), groups_for_tiles(p.conv, p.blocks.all.value, threads), work, {}};
@@ -32,6 +33,8 @@ struct TransposedGeneral : Variant {
 void add_transposed_general(GpuBackend& backend) {
   add_family<TransposedGeneral>(backend, "transposed_general",
                                 {TRANSPOSED_GENERAL_VARIANTS(VARIANT)});
+  add_family<TransposedGeneral>(backend, "transposed_general",
+                                {TRANSPOSED_GENERAL_VOLUME_VARIANTS(VARIANT)}, Form::volumes);
 }
 
 }  // namespace mtlconv::gpu

@@ -33,7 +33,8 @@ bool reads_zeros(const Convolution& c) {
     return before > 0 || std::int64_t{outputs - 1} * w.stride + w.span() > inputs;
   };
   return c.filter.padding_mode == PaddingMode::zeros &&
-         (c.filter.transposed || pads(c.filter.rows, c.pad_top, c.in_height, c.out_height) ||
+         (c.filter.transposed || pads(c.filter.planes, c.pad_front, c.in_depth, c.out_depth) ||
+          pads(c.filter.rows, c.pad_top, c.in_height, c.out_height) ||
           pads(c.filter.columns, c.pad_left, c.in_width, c.out_width));
 }
 
@@ -62,20 +63,15 @@ SharedConstants folded(const Node& node, const Affines& inputs, const Affines& o
   return (largest < 1 ? largest >= before : largest <= before) ? weights : nullptr;
 }
 
-// Whether `pad`, seen through `order`, only adds zeros around the rows and the columns.
-bool pads_images(const Copy& pad, const Copy& order) {
-  if (pad.mode != PaddingMode::zeros || pad.fill != 0 || pad.from_dtype != pad.dtype) return false;
-  const int rank = int(order.axes.size());
-  for (int i = 0; i < rank; ++i) {
-    const int source = order.axes[i].source;
-    const Copy::Axis& axis = pad.axes[source];
-    const bool only_grows =
-        axis.step == 1 && axis.start <= 0 && axis.start + axis.size >= pad.from[source];
-    if (axis.source != source ||
-        !(i == rank - 3 || i == rank - 2 ? only_grows : pad.is_whole(axis)))
-      return false;
+// The axis of `other` that is `axis` of `shape`, where both are shapes of one array; else -1.
+int same_axis(const Shape& shape, int axis, const Shape& other) {
+  const auto inner = [](const Shape& all, int i) {
+    return element_count({all.begin() + i + 1, all.end()});
+  };
+  for (int i = 0; i < int(other.size()); ++i) {
+    if (other[i] == shape[axis] && inner(other, i) == inner(shape, axis)) return i;
   }
-  return true;
+  return -1;
 }
 
 void fold_padding(Editor& graph, int id) {
@@ -89,18 +85,30 @@ void fold_padding(Editor& graph, int id) {
   Copy order = transposes ? *pad : Copy(pad->output().shape, conv.dtype, conv.dtype);
   if (transposes && graph.only_reader(source) != id) return;
   if (transposes) pad = graph[source = graph[source].inputs[0]].as<Copy>();
-  // A lone image may lack its batch axis.
-  const int rank = int(order.axes.size());
-  const Shape shape = conv.inputs()[0].shape;
-  if (rank < 3 || rank > 4 || order.output().shape != Shape(shape.end() - rank, shape.end()))
+  if (!pad || pad->mode != PaddingMode::zeros || pad->fill != 0 || pad->from_dtype != pad->dtype)
     return;
-  if (!pad || pad->output().shape != order.from || !pads_images(*pad, order)) return;
 
-  const int rows = order.axes[rank - 3].source, columns = order.axes[rank - 2].source;
-  conv.in_height = int(pad->from[rows]), conv.pad_top -= int(pad->axes[rows].start);
-  conv.in_width = int(pad->from[columns]), conv.pad_left -= int(pad->axes[columns].start);
-  order.from = pad->from;
-  for (Copy::Axis& axis : order.axes) axis.size = order.from[axis.source];
+  const Shape padded = pad->output().shape, unordered = order.from, ordered = order.output().shape;
+  const Shape x = shape_of(conv.x_images(), 5, Layout::nhwc, 3);
+  int* const sizes[] = {&conv.in_depth, &conv.in_height, &conv.in_width};
+  int* const pads[] = {&conv.pad_front, &conv.pad_top, &conv.pad_left};
+  bool grows = false;
+  for (int i = 0; i < int(padded.size()); ++i) {
+    const Copy::Axis& axis = pad->axes[i];
+    if (axis.source != i) return;
+    if (pad->is_whole(axis)) continue;
+    if (axis.step != 1 || axis.start > 0 || axis.start + axis.size < pad->from[i]) return;
+    const int before = same_axis(padded, i, unordered);
+    const auto after = std::find_if(order.axes.begin(), order.axes.end(),
+                                    [&](const Copy::Axis& each) { return each.source == before; });
+    if (before < 0) return;
+    const int side = same_axis(ordered, int(after - order.axes.begin()), x) - 1;
+    if (side < 0 || side > 2) return;
+    *sizes[side] = int(after->size = order.from[before] = pad->from[i]);
+    *pads[side] -= int(axis.start);
+    grows = true;
+  }
+  if (!grows) return;
   std::vector<int> inputs = graph[id].inputs;
   inputs[0] = graph[source].inputs[0];
   if (transposes) inputs[0] = graph.add(Node(order, {inputs[0]}, graph[id].name));

@@ -20,7 +20,8 @@ bool owns_operand(const Editor& graph, int id, std::size_t index) {
 int layer_before(const Editor& graph, int id) {
   const int source = graph[id].inputs[0];
   const auto* conv = graph[source].as<Convolution>();
-  const bool follows = conv && !conv->has_residual && owns_operand(graph, id, 0) &&
+  const bool follows = conv && conv->has_form(Form::images) && !conv->has_residual &&
+                       owns_operand(graph, id, 0) &&
                        conv->output().shape == graph[id].op->inputs()[0].shape;
   return follows ? source : -1;
 }
@@ -117,7 +118,8 @@ void fuse_blocks(Graph& whole, const Gain& gain) {
     return before < 0 ? 0 : cuts[before].gain;
   };
   for (int id = 0; id < graph.size(); ++id) {
-    if (!graph[id].as<Convolution>() || graph[id].home >= 0) continue;
+    const auto* conv = graph[id].as<Convolution>();
+    if (!conv || !conv->has_form(Form::images) || graph[id].home >= 0) continue;
     cuts[id].gain = gain_before(id);
     for (const Candidate& candidate : candidates(graph, id)) {
       Ops separate;

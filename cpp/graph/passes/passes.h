@@ -21,6 +21,7 @@ using Gain = std::function<double(const Ops& before, const Ops& after)>;
 
 void scatter_channels(Graph& graph, const Gain& gain);
 void fuse_blocks(Graph& graph, const Gain& gain);
+void keep_channels_first(Graph& graph, const Gain& gain);
 void share_memory(Graph& graph, const Gain& gain);
 
 template <typename... Context>
@@ -44,6 +45,7 @@ inline constexpr Pass<> kPasses[] = {
 inline constexpr Pass<Gain> kDevicePasses[] = {
     {"scatter_channels", scatter_channels},
     {"fuse_blocks", fuse_blocks},
+    {"keep_channels_first", keep_channels_first},
     {"share_memory", share_memory},
 };
 

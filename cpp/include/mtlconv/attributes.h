@@ -5,14 +5,33 @@
 
 #include <optional>
 #include <string>
+#include <utility>
 
 namespace mtlconv {
 
-enum class Op { depthwise, conv2d, conv_transpose2d };
+enum class Op {
+  depthwise,
+  conv2d,
+  conv_transpose2d,
+  depthwise1d,
+  conv1d,
+  conv_transpose1d,
+  depthwise3d,
+  conv3d,
+  conv_transpose3d,
+};
 
-constexpr const char* name_of(Op op) {
-  return op == Op::depthwise ? "depthwise" : op == Op::conv2d ? "conv2d" : "conv_transpose2d";
+namespace detail {
+inline constexpr const char* kOpNames[] = {"depthwise",   "conv2d", "conv_transpose2d",
+                                           "depthwise1d", "conv1d", "conv_transpose1d",
+                                           "depthwise3d", "conv3d", "conv_transpose3d"};
 }
+
+constexpr const char* name_of(Op op) { return detail::kOpNames[int(op)]; }
+/// Its spatial axes: 1, 2 or 3.
+constexpr int rank_of(Op op) { return op >= Op::depthwise3d ? 3 : op >= Op::depthwise1d ? 1 : 2; }
+constexpr bool is_depthwise(Op op) { return int(op) % 3 == int(Op::depthwise); }
+constexpr bool is_transposed(Op op) { return int(op) % 3 == int(Op::conv_transpose2d); }
 
 /// One value for both axes, or {rows, columns}.
 struct Pair {
@@ -22,27 +41,69 @@ struct Pair {
   std::int64_t rows, columns;
 };
 
-/// Pixels added around the input, or, for the transposed op, cropped from the output.
+/// One value for all of a layer's axes, {rows, columns} in 2-D, or {planes, rows, columns} in 3-D.
+struct Sizes : Pair {
+  Sizes(std::int64_t all) : Pair(all), planes(all), axes(0) {}
+  Sizes(const Pair& pair) : Pair(pair) {}
+  Sizes(std::int64_t rows_value, std::int64_t columns_value) : Pair(rows_value, columns_value) {}
+  Sizes(std::int64_t planes_value, std::int64_t rows_value, std::int64_t columns_value)
+      : Pair(rows_value, columns_value), planes(planes_value), axes(3) {}
+
+  // It unpacks as a Pair does.
+  template <std::size_t kIndex>
+  std::int64_t& get() {
+    return kIndex == 0 ? rows : columns;
+  }
+  template <std::size_t kIndex>
+  const std::int64_t& get() const {
+    return kIndex == 0 ? rows : columns;
+  }
+
+  std::int64_t planes = 0;
+  int axes = 2;  ///< That were given, or 0 for any.
+};
+
+/// Pixels added around the input, or, for a transposed op, cropped from the output.
 struct Padding {
-  Padding(std::int64_t all = 0) : Padding(all, all) {}
+  Padding(std::int64_t all = 0) : Padding(all, all, all) { axes = 0; }
+  /// In 1-D these are (left, right).
   Padding(std::int64_t rows, std::int64_t columns) : Padding(rows, rows, columns, columns) {}
   Padding(std::int64_t above, std::int64_t below, std::int64_t before, std::int64_t after)
       : top(above), bottom(below), left(before), right(after) {}
+  Padding(std::int64_t planes, std::int64_t rows, std::int64_t columns)
+      : Padding(planes, planes, rows, rows, columns, columns) {}
+  Padding(std::int64_t ahead, std::int64_t behind, std::int64_t above, std::int64_t below,
+          std::int64_t before, std::int64_t after)
+      : top(above),
+        bottom(below),
+        left(before),
+        right(after),
+        front(ahead),
+        back(behind),
+        axes(3) {}
   /// As in TensorFlow, at every stride: the odd pixel goes at the end.
   static Padding same() {
     Padding padding;
     padding.is_same = true;
     return padding;
   }
+  /// 1-D only: dilation * (K - 1) at the start.
+  static Padding causal() {
+    Padding padding;
+    padding.is_causal = true;
+    return padding;
+  }
   std::int64_t top, bottom, left, right;
-  bool is_same = false;
+  bool is_same = false, is_causal = false;
+  std::int64_t front = 0, back = 0;
+  int axes = 2;  ///< That were given, or 0 for any.
 };
 
 /// What the padding holds, as in numpy.pad.
 enum class PaddingMode { zeros, edge, reflect, symmetric, wrap };
 
 /// Where the channel axis is in the input, the residual and the result.
-enum class Layout { nhwc, nchw };
+enum class Layout { nhwc, nchw, nlc = nhwc, ncl = nchw, ndhwc = nhwc, ncdhw = nchw };
 
 /// The order of the weights' axes, with O outputs, I inputs, g groups and multiplier M:
 ///
@@ -52,7 +113,8 @@ enum class Layout { nhwc, nchw };
 ///     keras   KH, KW, I/g, O  KH, KW, C, M       KH, KW, O/g, I
 ///     mlx     O, KH, KW, I/g  C*M, KH, KW, 1     O, KH, KW, I/g
 ///
-/// Depthwise also takes one (KH, KW) filter for all channels.
+/// Depthwise also takes one (KH, KW) filter for all channels. In place of KH, KW, 1-D has K and 3-D
+/// has KD, KH, KW.
 enum class WeightsLayout { litert, torch, keras, mlx };
 
 /// Applied to convolution + bias + residual. NaN passes through all of them.
@@ -107,3 +169,10 @@ struct Port {
 };
 
 }  // namespace mtlconv
+
+template <>
+struct std::tuple_size<mtlconv::Sizes> : std::integral_constant<std::size_t, 2> {};
+template <std::size_t kIndex>
+struct std::tuple_element<kIndex, mtlconv::Sizes> {
+  using type = std::int64_t;
+};

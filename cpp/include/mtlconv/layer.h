@@ -1,7 +1,8 @@
-// The three convolutions, as layers that pack their weights once and take any input size.
+// The convolutions, as layers that pack their weights once and take any input size.
 #pragma once
 
 #include <mtlconv/options.h>
+#include <mtlconv/stream.h>
 #include <mtlconv/tensor.h>
 
 namespace mtlconv {
@@ -16,9 +17,10 @@ struct Plan {
   double seconds = 0;
 };
 
-/// What the three layers share. Inputs are (N, H, W, C), (H, W, C) or (H, W), or have their
-/// channels first with Layout::nchw. Results are activation(convolution + bias + residual).
-/// Copies of a layer share its packed weights and its tuning.
+/// What the layers share. Inputs are (N, H, W, C), (H, W, C) or (H, W), or have their
+/// channels first with Layout::nchw. In place of H, W, 1-D has L and 3-D has D, H, W. Results are
+/// activation(convolution + bias + residual). Copies of a layer share its packed weights and its
+/// tuning.
 class MTLCONV_API Layer {
  public:
   /// Copies the weights and the bias, which has one value for each output channel.
@@ -61,6 +63,9 @@ class MTLCONV_API Layer {
   std::vector<Plan> survey(const Shape& input, double seconds, std::optional<DType> dtype = {},
                            const std::optional<Device>& device = {}) const;
 
+  /// For a 1-D layer that is transposed, or padded with zeros by a fixed amount.
+  Stream stream() const;
+
   Op op() const;
   const Options& options() const;
   /// The weights and bias as they were given, in float32. The bias may be empty.
@@ -96,5 +101,21 @@ class ConvTranspose2d : public Layer {
                            Options options = {})
       : Layer(Op::conv_transpose2d, weights, bias, std::move(options)) {}
 };
+
+template <Op kOp>
+class LayerOf : public Layer {
+ public:
+  explicit LayerOf(const ArrayView& weights, const std::optional<ArrayView>& bias = {},
+                   Options options = {})
+      : Layer(kOp, weights, bias, std::move(options)) {}
+};
+
+/// The same three for signals, and for volumes.
+using Depthwise1d = LayerOf<Op::depthwise1d>;
+using Conv1d = LayerOf<Op::conv1d>;
+using ConvTranspose1d = LayerOf<Op::conv_transpose1d>;
+using Depthwise3d = LayerOf<Op::depthwise3d>;
+using Conv3d = LayerOf<Op::conv3d>;
+using ConvTranspose3d = LayerOf<Op::conv_transpose3d>;
 
 }  // namespace mtlconv

@@ -9,5 +9,6 @@
 #include <mtlconv/model.h>
 #include <mtlconv/ops.h>
 #include <mtlconv/options.h>
+#include <mtlconv/stream.h>
 #include <mtlconv/tensor.h>
 #include <mtlconv/types.h>

@@ -10,20 +10,20 @@
 namespace mtlconv {
 
 struct Options {
-  Pair stride = 1;
+  Sizes stride = 1;
   Padding padding;
-  Pair dilation = 1;
+  Sizes dilation = 1;
   /// Depthwise only: output channel c * multiplier + m reads input channel c.
   std::int64_t multiplier = 1;
-  /// Conv2d and ConvTranspose2d only.
+  /// Dense and transposed layers only.
   std::int64_t groups = 1;
-  /// ConvTranspose2d only: extends the end of the output.
-  Pair output_padding = 0;
-  /// Depthwise and Conv2d only.
+  /// Transposed layers only: extends the end of the output.
+  Sizes output_padding = 0;
+  /// Not for transposed layers.
   PaddingMode padding_mode = PaddingMode::zeros;
   Activation activation;
   Layout layout = Layout::nhwc;
-  /// By default litert with NHWC and torch with NCHW.
+  /// By default litert with channels last and torch with channels first.
   std::optional<WeightsLayout> weights_layout;
   /// How data and weights are stored, and the result's type. By default the input's, at each call.
   std::optional<DType> dtype;

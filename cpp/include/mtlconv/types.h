@@ -71,6 +71,7 @@ class Backend;
 class Buffer;
 class LayerState;
 class ModelState;
+class StreamState;
 struct Access;
 struct Symbol;
 }  // namespace detail

@@ -16,6 +16,8 @@ from .report import is_wanted, print_block
 _SUITES = {
     "layers": (layers.measure, layers.show, layers.plot),
     "unusual": (layers.measure, layers.show, layers.plot),
+    "signals": (layers.measure, layers.show, layers.plot),
+    "volumes": (layers.measure, layers.show, layers.plot),
     "sweep": (sweep.measure, sweep.show, sweep.plot),
     "chain": (chain.measure, chain.show, None),
     "overhead": (overhead.measure, overhead.show, None),
@@ -39,10 +41,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         nargs="?",
         default="layers",
         metavar=f"{{{','.join(_SUITES)}}} or MODEL",
-        help="layers of real networks (the default); unusual shapes; a sweep over channels and "
-        "sizes; MobileNetV2's chain of convolutions; the overhead of a call on the CPU; the ops "
-        "between convolutions; a list of models; modules through torch.compile; or one "
-        "model's file",
+        help="layers of real networks (the default); unusual shapes; 1-D layers; 3-D layers; a "
+        "sweep over channels and sizes; MobileNetV2's chain of convolutions; the overhead of a "
+        "call on the CPU; the ops between convolutions; a list of models; modules through "
+        "torch.compile; or one model's file",
     )
     _model_arguments.add_arguments(parser)
     add("--device", help="default: the first GPU, else the CPU")
@@ -65,7 +67,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--precision",
         choices=["default", "strict", "fast"],
         default="default",
-        help="mtlconv's, in the layers and unusual suites",
+        help="mtlconv's, in the suites of single layers",
     )
     add("--no-peers", dest="peers", action="store_false", help="time only mtlconv")
     add("--no-tune", dest="tune", action="store_false", help="time only the planner's choice")
@@ -120,8 +122,8 @@ def run(args: argparse.Namespace) -> int:
     has_batch = args.batch and not models.uses_networks(args)
     if (has_batch or args.every_kernel) and (args.suite == "models" or args.suite not in _SUITES):
         raise ValueError("--batch and --every-kernel are not for a model")
-    if args.precision != "default" and args.suite not in ("layers", "unusual"):
-        raise ValueError("--precision is for the layers and unusual suites")
+    if args.precision != "default" and _SUITES.get(args.suite, _MODEL)[0] is not layers.measure:
+        raise ValueError("--precision is for the layers, unusual, signals and volumes suites")
     args.model = args.suite
     status, notes = 0, []
     try:

@@ -103,21 +103,21 @@ def _torch(steps: list[_Step], x: Any, expected: Any, args: argparse.Namespace) 
     use_cudnn_at_its_best()
     source = torch.from_numpy(x).permute(0, 3, 1, 2).to(device)
 
-    def eager(step: _Step, layout: torch.memory_format) -> Callable[..., Any]:
+    def eager(step: _Step, layout: str) -> Callable[..., Any]:
         conv = TorchConv(step.work, device, source.dtype, layout, bias=True)
         if step.adds:
             return lambda x, residual: conv(x).add_(residual)
         return (lambda x: conv(x).clamp_(0, 6)) if step.activation else conv
 
-    def timer(layout: torch.memory_format) -> Timer:
+    def timer(layout: str) -> Timer:
         calls = [(eager(step, layout), step.adds) for step in steps]
-        x = source.contiguous(memory_format=layout)
+        x = source.contiguous(memory_format=LAYOUTS[layout])
         y = _forward(calls, x).permute(0, 2, 3, 1).cpu().numpy()
         check("PyTorch", y, expected, 5 * _TOLERANCE[y.dtype.name])
         run = torch.inference_mode()(lambda: (_forward(calls, x), backend.synchronize()))
         return wall_timer(run, 0.05)
 
-    return {f"torch {name}": timer(layout) for name, layout in LAYOUTS.items()}
+    return {f"torch {layout}": timer(layout) for layout in LAYOUTS}
 
 
 def measure(args: argparse.Namespace) -> Iterator[Row]:

@@ -1,4 +1,4 @@
-"""The method on the CPU: numpy in and out, NHWC, with bias, by the wall clock."""
+"""The method on the CPU: numpy in and out, in the layer's layout, with bias, by the wall clock."""
 
 from __future__ import annotations
 
@@ -36,14 +36,16 @@ def _multiplies_a_second() -> float:
 class CpuArena(Arena):
     def __init__(self, work: Workload, device: str) -> None:
         super().__init__(work, device)
-        self.x = work.random_input()
+        self.given = np.ascontiguousarray(work.case.arranged(work.random_input()))
+        self.x = np.moveaxis(self.given, 1, -1) if work.case.channels_first else self.given
         self.expected = work.case.convolve(self.x, work.w) + work.b
 
     def timer(self, layer: Layer) -> Timer:
         # Into NaN, as a recycled buffer might hold the last call's right answer.
-        y = layer(self.x, out=np.full(self.work.case.y, np.nan, self.x.dtype))
-        check(layer.plan(self.x.shape).kernel, y, self.expected, self.tolerance)
-        return wall_timer(functools.partial(layer, self.x))
+        expected = self.work.case.arranged(self.expected)
+        y = layer(self.given, out=np.full(expected.shape, np.nan, self.x.dtype))
+        check(layer.plan(self.given.shape).kernel, y, expected, self.tolerance)
+        return wall_timer(functools.partial(layer, self.given))
 
     def peers(self) -> dict[str, Entry]:
         def enter(name: str, build: cpu_peers.Builder) -> Timer:
@@ -53,7 +55,7 @@ class CpuArena(Arena):
             check(name, call(), expected, PEER_TOLERANCE)
             return wall_timer(call)
 
-        builders = cpu_peers.available() if self.work.case.dtype == "float32" else {}
+        builders = cpu_peers.available(self.work.case) if self.work.case.dtype == "float32" else {}
         return {name: functools.partial(enter, name, build) for name, build in builders.items()}
 
     def limit(self) -> float:

@@ -1,6 +1,7 @@
 """PyTorch, onnxruntime and LiteRT on the CPU, each with its weights prepared beforehand.
 
-A builder returns a call from NHWC numpy to NHWC numpy, and the case that it really computes.
+A builder returns a call from numpy to numpy, and the case that it really computes. Both arrays
+are seen with their channels last, though in memory they may come first.
 """
 
 from __future__ import annotations
@@ -20,18 +21,17 @@ Built: TypeAlias = tuple[Callable[[], NDArray[Any]], Case]
 Builder: TypeAlias = Callable[[Workload, NDArray[Any], int], Built]
 
 
-def _torch(work: Workload, x: NDArray[Any], threads: int, prepacked: bool) -> Built:
+def _torch(work: Workload, x: NDArray[Any], threads: int, prepacked: bool, layout: str) -> Built:
     import torch
 
     from .torch_conv import TorchConv
 
     torch.set_num_threads(threads)
-    conv = TorchConv(work, "cpu", torch.float32, torch.channels_last, bias=True)
+    conv = TorchConv(work, "cpu", torch.float32, layout, bias=True)
     convolve = conv.prepacked() if prepacked else conv
 
     def call() -> NDArray[Any]:
-        y = conv.crop(convolve(conv.pad(torch.from_numpy(x.transpose(0, 3, 1, 2)))))
-        result: NDArray[Any] = y.numpy().transpose(0, 2, 3, 1)
+        result: NDArray[Any] = conv.finish(convolve(conv.prepare(torch.from_numpy(x)))).numpy()
         return result
 
     return call, work.case
@@ -42,26 +42,30 @@ def onnxruntime(work: Workload, x: NDArray[Any], threads: int) -> Built:
     from onnx import TensorProto, helper, numpy_helper
 
     case = work.case
-    (top, bottom), (left, right) = case.sides(0), case.sides(1)
+    before, after = zip(*map(case.sides, range(case.rank)), strict=True)
     attributes: dict[str, Any] = {
-        "kernel_shape": case.w[1:3],
+        "kernel_shape": case.w[1:-1],
         "strides": case.stride,
         "dilations": case.dilation,
         "group": case.groups,
-        "pads": [top, left, bottom, right],
+        "pads": [*before, *after],
     }
     if case.is_transposed:
         attributes["output_padding"] = case.output_padding
     op = "ConvTranspose" if case.is_transposed else "Conv"
+    nodes = [helper.make_node(op, ["x", "w", "b"], ["y"], **attributes)]
+    if not case.channels_first:
+        last = case.rank + 1
+        nodes = [
+            helper.make_node("Transpose", ["x"], ["x_first"], perm=[0, last, *range(1, last)]),
+            helper.make_node(op, ["x_first", "w", "b"], ["y_first"], **attributes),
+            helper.make_node("Transpose", ["y_first"], ["y"], perm=[0, *range(2, last + 1), 1]),
+        ]
     graph = helper.make_graph(
-        [
-            helper.make_node("Transpose", ["x"], ["x_nchw"], perm=[0, 3, 1, 2]),
-            helper.make_node(op, ["x_nchw", "w", "b"], ["y_nchw"], **attributes),
-            helper.make_node("Transpose", ["y_nchw"], ["y"], perm=[0, 2, 3, 1]),
-        ],
+        nodes,
         "layer",
-        [helper.make_tensor_value_info("x", TensorProto.FLOAT, case.x)],
-        [helper.make_tensor_value_info("y", TensorProto.FLOAT, case.y)],
+        [helper.make_tensor_value_info("x", TensorProto.FLOAT, case.shape)],
+        [helper.make_tensor_value_info("y", TensorProto.FLOAT, None)],
         [numpy_helper.from_array(work.torch_weights(), "w"), numpy_helper.from_array(work.b, "b")],
     )
     model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8)
@@ -71,8 +75,16 @@ def onnxruntime(work: Workload, x: NDArray[Any], threads: int) -> Built:
     session = onnxruntime.InferenceSession(
         model.SerializeToString(), options, providers=["CPUExecutionProvider"]
     )
-    outputs, inputs = ["y"], {"x": x}
+    outputs, inputs = ["y"], {"x": case.arranged(x)}
+    if case.channels_first:
+        order = 0, *range(2, case.rank + 2), 1
+        return lambda: session.run(outputs, inputs)[0].transpose(order), case
     return lambda: session.run(outputs, inputs)[0], case
+
+
+def _onnxruntime_row(work: Workload, x: NDArray[Any], threads: int) -> Built:
+    call, _ = onnxruntime(work.as_row(), x[:, None], threads)
+    return lambda: call()[:, 0], work.case
 
 
 def _litert(work: Workload, x: NDArray[Any], threads: int) -> Built:
@@ -94,16 +106,21 @@ def _litert(work: Workload, x: NDArray[Any], threads: int) -> Built:
     return call, case
 
 
-def available() -> dict[str, Builder]:
+def available(case: Case) -> dict[str, Builder]:
     builders: dict[str, Builder] = {}
     if installed("torch"):
         import torch
 
-        builders["torch"] = functools.partial(_torch, prepacked=False)
+        # Outside 2-D, PyTorch may be faster with a conversion to its other layout.
+        for layout in ["nhwc"] if case.rank == 2 and not case.channels_first else ["nhwc", "nchw"]:
+            name = "torch" if layout == "nhwc" else "torch nchw"
+            builders[name] = functools.partial(_torch, prepacked=False, layout=layout)
         if torch.backends.mkldnn.is_available():
-            builders["torch prepacked"] = functools.partial(_torch, prepacked=True)
+            builders["torch prepacked"] = functools.partial(_torch, prepacked=True, layout="nhwc")
     if installed("onnx", "onnxruntime"):
         builders["onnxruntime"] = onnxruntime
-    if installed("ai_edge_litert"):
+        if case.rank == 1:
+            builders["onnxruntime 2-D"] = _onnxruntime_row
+    if installed("ai_edge_litert") and case.rank == 2 and not case.channels_first:
         builders["litert"] = _litert
     return builders

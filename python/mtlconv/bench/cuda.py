@@ -64,19 +64,19 @@ class CudaArena(Arena):
         use_cudnn_at_its_best()
         torch.cuda.set_device(int(device.partition(":")[2] or 0))
         self.dtype: torch.dtype = getattr(torch, work.case.dtype)
-        self.xs = [
-            torch.randn(work.case.x, device="cuda", dtype=self.dtype)
+        case, place = work.case, 1 if work.case.channels_first else -1
+        xs = [
+            torch.randn(case.shape, device="cuda", dtype=self.dtype)
             for _ in range(input_count(work))
         ]
-        self.y = torch.empty(work.case.y, device="cuda", dtype=self.dtype)
-        self.inputs = [from_dlpack(x, copy=False) for x in self.xs]
-        self.out = from_dlpack(self.y, copy=False)
+        y = torch.empty(case.y, device="cuda", dtype=self.dtype).movedim(-1, place).contiguous()
+        self.inputs, self.out = [from_dlpack(x, copy=False) for x in xs], from_dlpack(y, copy=False)
+        self.xs, self.y = [x.movedim(place, -1) for x in xs], y.movedim(place, -1)
 
         # In float64 and without cuDNN, so that it shares nothing with either side.
-        exact = TorchConv(work, "cuda", torch.float64, LAYOUTS["nchw"], bias=False)
-        x = self.xs[0].permute(0, 3, 1, 2).double().contiguous()
+        exact = TorchConv(work, "cuda", torch.float64, "nchw", bias=False)
         torch.backends.cudnn.enabled = False
-        self.sums = exact.crop(exact(exact.pad(x))).permute(0, 2, 3, 1).float()
+        self.sums = exact.finish(exact(exact.prepare(self.xs[0].double()))).float()
         torch.backends.cudnn.enabled = True
         self.expected = (self.sums + torch.from_numpy(work.b).cuda()).relu_()
 
@@ -86,7 +86,7 @@ class CudaArena(Arena):
         layer(self.inputs[0], out=self.out)
         synchronize(self.device)
         case = self.work.case
-        check(layer.plan(case.x).kernel, self.y, self.expected, self.tolerance)
+        check(layer.plan(case.shape).kernel, self.y, self.expected, self.tolerance)
         return device_timer(layer, self.inputs, self.out, _flush)
 
     def peers(self) -> dict[str, Entry]:
@@ -94,12 +94,9 @@ class CudaArena(Arena):
 
     def _cudnn(self, layout: str) -> Timer:
         """A graph of many calls. Uneven padding is added beforehand, and costs the peer nothing."""
-        conv = TorchConv(self.work, "cuda", self.dtype, LAYOUTS[layout], bias=False)
-        inputs = [
-            conv.pad(x.permute(0, 3, 1, 2)).contiguous(memory_format=LAYOUTS[layout])
-            for x in self.xs
-        ]
-        check("cuDNN", conv.crop(conv(inputs[0])).permute(0, 2, 3, 1), self.sums, PEER_TOLERANCE)
+        conv = TorchConv(self.work, "cuda", self.dtype, layout, bias=False)
+        inputs = [conv.prepare(x) for x in self.xs]
+        check("cuDNN", conv.finish(conv(inputs[0])), self.sums, PEER_TOLERANCE)
         calls = call_count(min(_elapsed(lambda: conv(inputs[1])) for _ in range(2)))
         graph = torch.cuda.CUDAGraph()
         with torch.cuda.graph(graph):

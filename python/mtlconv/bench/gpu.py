@@ -79,16 +79,16 @@ class GpuArena(Arena):
         self.x = work.random_input()
         self.checked = sorted({0, len(self.x) - 1})
         self.sums = work.case.convolve(self.x[self.checked], work.w)
-        first = to_device(self.x, device=device)
+        first = to_device(work.case.arranged(self.x), device=device)
         self.inputs = [first, *(to_device(first) for _ in range(input_count(work) - 1))]
         self.builders = metal_peers.available() if device.startswith("metal") else {}
 
     def timer(self, layer: Layer) -> Timer:
         case = self.work.case
-        out = to_device(np.full(case.y, np.nan, case.dtype), device=self.device)
+        out = to_device(case.arranged(np.full(case.y, np.nan, case.dtype)), device=self.device)
         y = layer(self.inputs[0], out=out).numpy()[self.checked]
-        expected = np.maximum(self.sums + self.work.b, 0)
-        check(layer.plan(case.x).kernel, y, expected, self.tolerance)
+        expected = case.arranged(np.maximum(self.sums + self.work.b, 0))
+        check(layer.plan(case.shape).kernel, y, expected, self.tolerance)
         if not self.builders:
             return device_timer(layer, self.inputs, out, functools.partial(_flush, self.device))
 

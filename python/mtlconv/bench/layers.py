@@ -45,7 +45,7 @@ def _choice(plan: Plan) -> tuple[str, int, int]:
 
 
 def _measure_layer(arena: Arena, args: argparse.Namespace) -> Row:
-    shape = arena.work.case.x
+    shape = arena.work.case.shape
     ours = {"untuned": arena.layer()}
     plans = {"untuned": ours["untuned"].plan(shape)}
     if args.tune:

@@ -1,7 +1,7 @@
 """MLX and PyTorch's MPS back end.
 
 A builder puts `count` copies of the input on the GPU. It returns a function that convolves them
-all, without a bias, and waits; and one NHWC result.
+all, without a bias, and waits; and one result, with its channels last.
 """
 
 from __future__ import annotations
@@ -29,14 +29,15 @@ def _mlx(work: Workload, x: NDArray[Any], count: int) -> Built:
 
     case, w = work.case, mx.array(work.w)
     inputs = [mx.array(x) for _ in range(count)]
-    before, after = zip(case.sides(0), case.sides(1), strict=True)
+    before, after = zip(*map(case.sides, range(case.rank)), strict=True)
     if case.is_transposed and before != after:
         raise NotImplementedError("MLX crops both ends alike")
 
     def convolve(x: Any) -> Any:
         if case.is_transposed:
-            geometry = case.stride, before, case.dilation, case.output_padding, case.groups
-            return mx.conv_transpose2d(x, w, *geometry)
+            geometry = case.stride, before, case.dilation, case.output_padding
+            sizes = (each[0] if case.rank == 1 else each for each in geometry)
+            return getattr(mx, case.op)(x, w, *sizes, case.groups)
         padding = list(before), list(after)
         return mx.conv_general(x, w, case.stride, padding, case.dilation, groups=case.groups)
 
@@ -46,11 +47,11 @@ def _mlx(work: Workload, x: NDArray[Any], count: int) -> Built:
 def _mps(work: Workload, x: NDArray[Any], count: int, layout: str) -> Built:
     import torch
 
-    from .torch_conv import LAYOUTS, TorchConv
+    from .torch_conv import TorchConv
 
-    source = torch.from_numpy(x).permute(0, 3, 1, 2)
-    conv = TorchConv(work, "mps", source.dtype, LAYOUTS[layout], bias=False)
-    source = conv.pad(source).contiguous(memory_format=LAYOUTS[layout])
+    source = torch.from_numpy(x)
+    conv = TorchConv(work, "mps", source.dtype, layout, bias=False)
+    source = conv.prepare(source)
     inputs = [source.to("mps") for _ in range(count)]
 
     def run() -> None:
@@ -58,7 +59,7 @@ def _mps(work: Workload, x: NDArray[Any], count: int, layout: str) -> Built:
             conv(x)
         torch.mps.synchronize()
 
-    return run, conv.crop(conv(inputs[0]).cpu()).permute(0, 2, 3, 1).numpy()
+    return run, conv.finish(conv(inputs[0]).cpu()).numpy()
 
 
 def available() -> dict[str, Builder]:

@@ -10,7 +10,7 @@ from typing import Any
 from .._cases import Case
 from .._functions import depthwise
 from . import cpu_peers
-from .measure import TOLERANCE, Row, Timer, check, print_table, race
+from .measure import TOLERANCE, Row, Timer, check, installed, print_table, race
 from .workload import Workload
 
 
@@ -26,7 +26,7 @@ def measure(args: argparse.Namespace) -> Iterator[Row]:
         "layer": lambda: layer(x),
         "function": lambda: depthwise(x, w, b, padding=1, device="cpu"),
     }
-    if args.peers and "onnxruntime" in cpu_peers.available():
+    if args.peers and installed("onnx", "onnxruntime"):
         calls["onnxruntime"] = cpu_peers.onnxruntime(work, x, 1)[0]
     for name, call in calls.items():
         check(name, call(), work.case.convolve(x, work.w) + b, TOLERANCE["float32"])

@@ -20,46 +20,50 @@ def use_cudnn_at_its_best() -> None:
 
 
 class TorchConv:
-    """PyTorch pads and crops both ends alike, so the whole layer is `crop(self(pad(x)))`."""
+    """The whole layer is `finish(self(prepare(x)))`, on tensors whose last axis is the channels.
+
+    PyTorch pads and crops both ends alike, so those two do the rest. A signal runs as an image of
+    one row, as it does inside PyTorch, since only that can have its channels last.
+    """
 
     def __init__(
-        self,
-        work: Workload,
-        device: str,
-        dtype: torch.dtype,
-        layout: torch.memory_format,
-        bias: bool,
+        self, work: Workload, device: str, dtype: torch.dtype, layout: str, bias: bool
     ) -> None:
+        self.x, self.y = work.case.x, work.case.y
+        work = work.as_row()
         case = self.case = work.case
-        self.w = torch.from_numpy(work.torch_weights()).to(device, dtype, memory_format=layout)
+        last = torch.channels_last if case.rank == 2 else torch.channels_last_3d
+        self.format = last if layout == "nhwc" else torch.contiguous_format
+        self.w = torch.from_numpy(work.torch_weights()).to(device, dtype, memory_format=self.format)
         self.b = torch.from_numpy(work.b).to(device, dtype) if bias else None
-        (top, bottom), (left, right) = case.sides(0), case.sides(1)
-        self.sides = left, right, top, bottom
-        self.is_even = top == bottom and left == right
-        self.padding = (top, left) if self.is_even else (0, 0)
+        self.sides = [case.sides(axis) for axis in range(case.rank)]
+        self.is_even = all(before == after for before, after in self.sides)
+        self.padding = [before * self.is_even for before, _ in self.sides]
+        self.function = getattr(torch, f"conv{'_transpose' * case.is_transposed}{case.rank}d")
 
-    def pad(self, x: Tensor) -> Tensor:
-        return x if self.is_even or self.case.is_transposed else functional.pad(x, self.sides)
+    def prepare(self, x: Tensor) -> Tensor:
+        x = x.movedim(-1, 1) if x.ndim > 3 else x.unsqueeze(1).movedim(-1, 1)
+        if not self.is_even and not self.case.is_transposed:
+            x = functional.pad(x, [size for side in self.sides[::-1] for size in side])
+        return x.contiguous(memory_format=self.format)
 
-    def crop(self, y: Tensor) -> Tensor:
-        if self.is_even or not self.case.is_transposed:
-            return y
-        left, _, top, _ = self.sides
-        return y[:, :, top : top + self.case.y[1], left : left + self.case.y[2]]
+    def finish(self, y: Tensor) -> Tensor:
+        if not self.is_even and self.case.is_transposed:
+            for axis, (before, _) in enumerate(self.sides):
+                y = y.narrow(2 + axis, before, self.case.y[1 + axis])
+        return y.movedim(1, -1) if len(self.y) > 3 else y.movedim(1, -1).squeeze(1)
 
     def __call__(self, x: Tensor) -> Tensor:
         case = self.case
-        operands = x, self.w, self.b, case.stride, self.padding
-        if case.is_transposed:
-            return torch.conv_transpose2d(
-                *operands, case.output_padding, case.groups, case.dilation
-            )
-        return torch.conv2d(*operands, case.dilation, case.groups)
+        rest = case.dilation, case.groups
+        last = (case.output_padding, *rest[::-1]) if case.is_transposed else rest
+        y: Tensor = self.function(x, self.w, self.b, case.stride, self.padding, *last)
+        return y
 
     def prepacked(self) -> Callable[[Tensor], Tensor]:
         """The same on the CPU with oneDNN's own weight layout, by the ops that Inductor uses."""
         case, ops = self.case, torch.ops.mkldnn
-        shape = self.pad(torch.empty(case.x).permute(0, 3, 1, 2)).shape
+        shape = self.prepare(torch.empty(self.x)).shape
         if case.is_transposed:
             geometry = [self.padding, case.output_padding, case.stride, case.dilation, case.groups]
             reorder = ops._reorder_convolution_transpose_weight

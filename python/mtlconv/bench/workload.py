@@ -12,25 +12,25 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._cases import Case
-from .._layers import LAYERS, Layer
+from .._layers import LAYERS, Layer, op_name
 
 
 def _case(entry: dict[str, Any]) -> Case:
-    height, width, channels = entry["input"]
-    groups = entry.get("groups", channels if entry["op"] == "depthwise" else 1)
+    *sides, channels = entry["input"]
+    groups = entry.get("groups", channels if str(entry["op"]).startswith("depthwise") else 1)
     if entry["op"] not in LAYERS or groups < 1 or channels % groups:
         raise ValueError(f"no op {entry['op']!r} has {channels} channels in {groups} groups")
-    (top, bottom), (left, right) = entry.get("padding", [[0, 0], [0, 0]])
     case = Case(
         entry["op"],
-        x=(1, height, width, channels),
+        x=(1, *sides, channels),
         w=(entry["out_channels"], *entry["kernel"], channels // groups),
-        stride=tuple(entry.get("stride", [1, 1])),
-        dilation=tuple(entry.get("dilation", [1, 1])),
-        padding=((top, bottom), (left, right)),
-        output_padding=tuple(entry.get("output_padding", [0, 0])),
+        stride=tuple(entry.get("stride", [])),
+        dilation=tuple(entry.get("dilation", [])),
+        padding=tuple((before, after) for before, after in entry.get("padding", [])),
+        output_padding=tuple(entry.get("output_padding", [])),
+        channels_first=entry.get("channels_first", False),
     )
-    LAYERS[case.op](np.zeros(case.w), **case.options(), device="cpu").output_shape(case.x)
+    LAYERS[case.op](np.zeros(case.w), **case.options(), device="cpu").output_shape(case.shape)
     return case
 
 
@@ -49,7 +49,7 @@ def read_layers(path: Path) -> dict[str, Case]:
 @dataclass(frozen=True)
 class Workload:
     case: Case
-    w: NDArray[Any]  # (O, KH, KW, I/groups)
+    w: NDArray[Any]  # (O, ..., I/groups)
     b: NDArray[np.float32]
 
     @classmethod
@@ -67,11 +67,28 @@ class Workload:
         layer: Layer = LAYERS[self.case.op](self.w, self.b, **self.case.options(), **options)
         return layer
 
+    def as_row(self) -> Workload:
+        """A signal's as that of an image with one row, for which peers have more kernels."""
+        case = self.case
+        if case.rank > 1:
+            return self
+        row = replace(
+            case,
+            op=op_name(case.op[:-2], 2),
+            x=(case.x[0], 1, *case.x[1:]),
+            w=(case.w[0], 1, *case.w[1:]),
+            stride=(1, *case.stride),
+            dilation=(1, *case.dilation),
+            padding=((0, 0), case.sides(0)),
+            output_padding=(0, *case.output_padding),
+        )
+        return Workload(row, self.w[:, None], self.b)
+
     def torch_weights(self) -> NDArray[Any]:
         """The weights as PyTorch and ONNX hold them."""
         if not self.case.is_transposed:
-            return np.ascontiguousarray(self.w.transpose(0, 3, 1, 2))
-        grouped = self.w.reshape(self.case.groups, -1, *self.w.shape[1:]).transpose(0, 4, 1, 2, 3)
+            return np.ascontiguousarray(np.moveaxis(self.w, -1, 1))
+        grouped = np.moveaxis(self.w.reshape(self.case.groups, -1, *self.w.shape[1:]), -1, 1)
         return np.ascontiguousarray(grouped).reshape(-1, *grouped.shape[2:])
 
     def nbytes(self, shape: tuple[int, ...]) -> int:
@@ -86,8 +103,8 @@ class Workload:
         """Those that involve neither padding nor a cropped output."""
         case = self.case
         coarse, fine = (case.x, case.y) if case.is_transposed else (case.y, case.x)
-        count = case.x[0] * case.w[0] * case.w[3]
-        for axis in range(2):
+        count = case.x[0] * case.w[0] * case.w[-1]
+        for axis in range(case.rank):
             starts = np.arange(coarse[1 + axis]) * case.stride[axis] - case.sides(axis)[0]
             taps = np.arange(case.w[1 + axis]) * case.dilation[axis]
             inside = np.searchsorted(starts, fine[1 + axis] - taps) - np.searchsorted(starts, -taps)

@@ -1,14 +1,14 @@
-"""What the formats' convolutions and resizes have in common."""
+"""What the formats' convolutions, pools and resizes have in common."""
 
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from .. import ops
-from .._layers import ConvTranspose2d
+from .._layers import layer_class
 from . import arrays
 from .limits import reserve
 
@@ -17,6 +17,15 @@ if TYPE_CHECKING:
 
     from .._layers import Layer
     from .parameters import Array, Operator, Value
+
+
+class Side(NamedTuple):
+    """One axis of a pool."""
+
+    size: int = 1
+    stride: int = 1
+    dilation: int = 1
+    padding: tuple[int, int] = 0, 0
 
 
 def check_rank(x: Value, rank: int, what: str = "its input") -> None:
@@ -39,8 +48,8 @@ def reserve_windows(x: Value, taps: int) -> None:
 
 
 def convolve(layer: Layer, x: Value, weights: Array) -> Value:
-    check_rank(x, 4)
-    reserve_windows(x, weights.size // max(min(x.shape[1], x.shape[3]), 1))
+    check_rank(x, weights.ndim)
+    reserve_windows(x, weights.size // max(min(x.shape[1], x.shape[-1]), 1))
     return arrays.computed(layer, x)
 
 
@@ -56,7 +65,9 @@ def transposed(
     ends = [n - start - size for n, start, size in zip(whole, starts, sizes, strict=True)]
     padding = [(start, max(end, 0)) for start, end in zip(starts, ends, strict=True)]
     extra = [max(-end, 0) for end in ends]
-    return ConvTranspose2d(w, b, padding=padding, output_padding=extra, **options)
+    kind = layer_class("conv_transpose", len(sizes))
+    layer: Layer = kind(w, b, padding=padding, output_padding=extra, **options)
+    return layer
 
 
 def positions(count: int) -> Array:
@@ -78,6 +89,33 @@ def on_nhwc(function: Operator, x: Value, *arguments: Any, **options: Any) -> Va
         lambda t: function(t, *arguments, **options), arrays.transpose(x, (0, 2, 3, 1))
     )
     return arrays.transpose(y, (0, 3, 1, 2))
+
+
+def pool(function: Operator, x: Value, sides: Sequence[Side], **options: Any) -> Value:
+    """Of (N, C, ...), with a side for each further axis."""
+    check_rank(x, len(sides) + 2)
+    reserve_windows(x, math.prod(side.size for side in sides))
+
+    def on_images(images: Value, *pair: Side) -> Value:
+        size, stride, dilation, padding = zip(*pair, strict=True)
+        own = {"stride": stride, "dilation": dilation, "padding": padding}
+        return arrays.computed(lambda t: function(t, size, **own, **options), images)
+
+    x = arrays.transpose(x, (0, *range(2, x.ndim), 1))
+    if len(sides) == 1:
+        y = arrays.squeeze(on_images(arrays.expand_dims(x, [1]), Side(), *sides), [1])
+    elif len(sides) == 2:
+        y = on_images(x, *sides)
+    else:
+        # A box's maximum or mean is that of its planes', each of which has as many pixels.
+        batch, depth, *_ = x.shape
+        y = on_images(x.reshape(batch * depth, *x.shape[2:]), *sides[1:])
+        _, height, width, channels = y.shape
+        if sides[0] != Side():
+            y = on_images(y.reshape(batch, depth, height * width, channels), sides[0], Side())
+            depth = y.shape[1]
+        y = y.reshape(batch, depth, height, width, channels)
+    return arrays.transpose(y, (0, y.ndim - 1, *range(1, y.ndim - 1)))
 
 
 def sample_axes(x: Value, places: dict[int, Array], mode: str) -> Value:

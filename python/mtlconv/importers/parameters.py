@@ -60,8 +60,8 @@ def _for_each_axis(given: Any) -> list[int]:
 
 
 def _window(given: Any) -> list[int]:
-    if len(sizes := _ints(given)) > 2:
-        raise ValueError(f"is {len(sizes)}-D, and only 1-D and 2-D windows are supported")
+    if len(sizes := _ints(given)) > 3:
+        raise ValueError(f"is {len(sizes)}-D, and only 1-D to 3-D windows are supported")
     if min(sizes, default=1) < 1:
         raise ValueError(f"must be positive, but is {sizes}")
     return sizes

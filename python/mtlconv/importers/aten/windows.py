@@ -1,23 +1,24 @@
-"""Convolutions, pools and resizes, on NCHW images. 1-D is 2-D with one row."""
+"""Convolutions, pools and resizes, with channels first."""
 
 from __future__ import annotations
 
 import math
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ... import ops
-from ..._layers import Conv2d, ConvTranspose2d
+from ..._layers import layer_class, layout_name
 from .. import arrays, images
 
 if TYPE_CHECKING:
     from ..parameters import Array, Operator, Value
 
 
-def _pair(given: list[int], rank: int = 2, default: int = 1) -> list[int]:
+def _each(given: list[int], rank: int) -> list[int]:
     """One element stands for every axis."""
-    return [default, *given] if rank == 1 else [*given, *given][:2]
+    return [*given] * rank if len(given) == 1 else [*given]
 
 
 def convolution(
@@ -33,19 +34,17 @@ def convolution(
 ) -> Value:
     if arrays.is_traced(weight, bias):
         raise ValueError("its weights are computed from an input")
-    if (rank := weight.ndim - 2) > 2:
-        raise ValueError(f"it is {rank}-D")
+    rank = weight.ndim - 2
     options: dict[str, Any] = {
-        "stride": _pair(stride, rank),
-        "padding": _pair(padding, rank, 0),
-        "dilation": _pair(dilation, rank),
+        "stride": _each(stride, rank),
+        "padding": _each(padding, rank),
+        "dilation": _each(dilation, rank),
+        "layout": layout_name(rank, channels_first=True),
     }
     if transposed:
-        options["output_padding"] = _pair(output_padding, rank, 0)
-    x, weight = (each if rank == 2 else arrays.expand_dims(each, [2]) for each in (x, weight))
-    kind = ConvTranspose2d if transposed else Conv2d
-    y = kind(weight, bias, groups=groups, layout="NCHW", **options)(x)
-    return y if rank == 2 else arrays.squeeze(y, [2])
+        options["output_padding"] = _each(output_padding, rank)
+    kind = layer_class("conv_transpose" if transposed else "conv", rank)
+    return kind(weight, bias, groups=groups, **options)(x)
 
 
 def _on_images(function: Operator, x: Value, *arguments: Any, **options: Any) -> Value:
@@ -54,19 +53,16 @@ def _on_images(function: Operator, x: Value, *arguments: Any, **options: Any) ->
     return y.reshape(*x.shape[:-3], *y.shape[1:])
 
 
-def _pool(
-    function: Operator,
-    x: Value,
-    size: list[int],
-    stride: list[int],
-    padding: list[int],
-    **options: Any,
-) -> Value:
-    options |= {"stride": _pair(stride or size), "padding": _pair(padding)}
-    return _on_images(function, x, _pair(size), **options)
+def _pool(function: Operator, rank: int, x: Value, *window: list[int], **options: Any) -> Value:
+    """`window` is the size, the stride, the dilation and the padding."""
+    axes = zip(*(_each(sizes, rank) for sizes in window), strict=True)
+    sides = [images.Side(size, step, apart, (pad, pad)) for size, step, apart, pad in axes]
+    y = images.pool(function, x.reshape(-1, *x.shape[-rank - 1 :]), sides, **options)
+    return y.reshape(*x.shape[: -rank - 1], *y.shape[1:])
 
 
 def max_pool(
+    rank: int,
     x: Value,
     size: list[int],
     stride: list[int],
@@ -74,11 +70,12 @@ def max_pool(
     dilation: list[int],
     ceil_mode: bool,
 ) -> Value:
-    options = {"dilation": _pair(dilation), "ceil_mode": ceil_mode}
-    return _pool(ops.max_pool, x, size, stride, padding, **options)
+    window = size, stride or size, dilation, padding
+    return _pool(ops.max_pool, rank, x, *window, ceil_mode=ceil_mode)
 
 
 def avg_pool(
+    rank: int,
     x: Value,
     size: list[int],
     stride: list[int],
@@ -90,21 +87,34 @@ def avg_pool(
     if divisor_override:
         raise ValueError("divisor_override is not supported")
     options = {"ceil_mode": ceil_mode, "count_padding": count_include_pad}
-    return _pool(ops.avg_pool, x, size, stride, padding, **options)
+    return _pool(ops.avg_pool, rank, x, size, stride or size, [1], padding, **options)
 
 
-def _adaptive(kind: str, pool: Operator, x: Value, counts: list[int]) -> Value:
-    counts = _pair(counts)
-    if counts == [1, 1]:
-        return arrays.reduce(kind, x, [-2, -1], True)
-    if not any(size % count for size, count in zip(x.shape[-2:], counts, strict=True)):
-        return _on_images(pool, x, (x.shape[-2] // counts[0], x.shape[-1] // counts[1]))
-    for axis, count in zip((-2, -1), counts, strict=True):
+def _adaptive(kind: str, pool: Operator, rank: int, x: Value, counts: list[int]) -> Value:
+    counts, axes = _each(counts, rank), range(-rank, 0)
+    if counts == [1] * rank:
+        return arrays.reduce(kind, x, axes, True)
+    if not any(x.shape[axis] % counts[axis] for axis in axes):
+        sizes = [x.shape[axis] // counts[axis] for axis in axes]
+        return _pool(pool, rank, x, sizes, sizes, [1], [0])
+    for axis, count in zip(axes, counts, strict=True):
         size = x.shape[axis]
         windows = (slice(i * size // count, -(-(i + 1) * size // count)) for i in range(count))
         parts = [arrays.reduce(kind, arrays.along(x, axis, at), [axis], True) for at in windows]
         x = arrays.concat(parts, axis)
     return x
+
+
+def _pools(rank: int) -> dict[str, Operator]:
+    return {
+        f"_adaptive_avg_pool{rank}d": partial(_adaptive, "mean", ops.avg_pool, rank),
+        f"adaptive_max_pool{rank}d": lambda x, size: [
+            _adaptive("max", ops.max_pool, rank, x, size)
+        ],
+        f"avg_pool{rank}d": partial(avg_pool, rank),
+        f"max_pool{rank}d": partial(max_pool, rank),
+        f"max_pool{rank}d_with_indices": lambda *arguments: [max_pool(rank, *arguments)],
+    }
 
 
 def _coordinates(size: int, count: int, factor: float, mode: str, align_corners: bool) -> Array:
@@ -151,12 +161,9 @@ def _linear(x: Value, size: list[int] | None, corners: bool, factors: list[float
 
 
 OPERATORS: dict[str, Operator] = {
-    "_adaptive_avg_pool2d": lambda x, size: _adaptive("mean", ops.avg_pool, x, size),
-    "adaptive_max_pool2d": lambda x, size: [_adaptive("max", ops.max_pool, x, size)],
-    "avg_pool2d": avg_pool,
+    **_pools(2),
+    **_pools(3),
     "convolution": convolution,
-    "max_pool2d": max_pool,
-    "max_pool2d_with_indices": lambda *arguments: [max_pool(*arguments)],
     "mtlconv::interpolate": interpolate,
     "pixel_shuffle": lambda x, block: _on_images(ops.depth_to_space, x, block, "CRD"),
     "pixel_unshuffle": lambda x, block: _on_images(ops.space_to_depth, x, block, "CRD"),

@@ -1,12 +1,11 @@
-"""Convolutions, pools and blocks, on NCHW images. 1-D is 2-D with one row."""
+"""Convolutions, pools and blocks, with channels first."""
 
 from __future__ import annotations
 
-import math
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 from ... import ops
-from ..._layers import Conv2d
+from ..._layers import layer_class, layout_name
 from .. import arrays, images
 from ..parameters import Flag, Ints, Operator, Value, Weights, Window
 
@@ -17,7 +16,7 @@ AutoPad: TypeAlias = Literal["NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"]
 
 
 class _Geometry:
-    """A node's window, as a 2-D one."""
+    """A node's window."""
 
     def __init__(
         self,
@@ -28,27 +27,29 @@ class _Geometry:
         auto_pad: str,
     ) -> None:
         self.rank, self.auto_pad = len(kernel), auto_pad
-        if self.rank not in (1, 2):
-            raise ValueError(f"it is {self.rank}-D, and only 1-D and 2-D windows are supported")
+        if self.rank not in (1, 2, 3):
+            raise ValueError(f"it is {self.rank}-D, and only 1-D to 3-D windows are supported")
         pads = pads or [0] * 2 * self.rank
         if min(pads) < 0 or (any(pads) and auto_pad != "NOTSET"):
             raise ValueError(f"pads={pads!r:.100} must be at least 0, and 0 beside auto_pad")
-        self.kernel = self.pair(kernel, 1)
-        self.options = {"stride": self.pair(strides, 1), "dilation": self.pair(dilations, 1)}
+        self.layout = layout_name(self.rank, channels_first=True)
+        self.kernel = self.each(kernel, 1)
+        self.options = {"stride": self.each(strides, 1), "dilation": self.each(dilations, 1)}
         self.strides, dilations = self.options.values()
         self.spans = [(k - 1) * d + 1 for k, d in zip(self.kernel, dilations, strict=True)]
-        self.starts, self.ends = self.pair(pads[: self.rank], 0), self.pair(pads[self.rank :], 0)
+        self.starts, self.ends = self.each(pads[: self.rank], 0), self.each(pads[self.rank :], 0)
 
-    def pair(self, given: Sequence[int] | None, default: int) -> list[int]:
+    def each(self, given: Sequence[int] | None, default: int) -> list[int]:
         if given and len(given) != self.rank:
             raise ValueError(f"{given!r:.100} does not suit a {self.rank}-D window")
-        return [default, default, *(given or ())][-2:]
+        return list(given or [default] * self.rank)
 
     def first_part(self, total: int) -> int:
         """Of the padding that is worked out for one axis."""
         return max(total if self.auto_pad == "SAME_UPPER" else total + 1, 0) // 2
 
     def padding(self, x: Value, is_pool: bool = False) -> list[tuple[int, int]]:
+        images.check_rank(x, self.rank + 2)
         if not self.auto_pad.startswith("SAME"):
             return list(zip(self.starts, self.ends, strict=True))
         sides = zip(x.shape[2:], self.spans, self.strides, strict=True)
@@ -58,13 +59,6 @@ class _Geometry:
             raise ValueError("runtimes disagree on SAME padding where strides skip so many pixels")
         totals = [max(total, 0) for total in totals]
         return [(self.first_part(total), total - self.first_part(total)) for total in totals]
-
-    def raised(self, x: Value) -> Value:
-        images.check_rank(x, self.rank + 2)
-        return x if self.rank == 2 else arrays.expand_dims(x, [2])
-
-    def lowered(self, y: Value) -> Value:
-        return y if self.rank == 2 else arrays.squeeze(y, [2])
 
 
 def _kernel(w: Weights, kernel_shape: Window | None) -> tuple[int, ...]:
@@ -88,10 +82,9 @@ def conv(
 ) -> Value:
     window = _Geometry(_kernel(weights, kernel_shape), strides, dilations, pads, auto_pad)
     images.check_filter(len(weights), group, bias, len(weights))
-    x, w = window.raised(x), window.raised(weights)
-    options: dict[str, Any] = {"padding": window.padding(x), **window.options}
-    layer = Conv2d(w, bias, groups=group, layout="NCHW", **options)
-    return window.lowered(images.convolve(layer, x, w))
+    options = {"padding": window.padding(x), "layout": window.layout, **window.options}
+    layer = layer_class("conv", window.rank)(weights, bias, groups=group, **options)
+    return images.convolve(layer, x, weights)
 
 
 def conv_transpose(
@@ -111,27 +104,28 @@ def conv_transpose(
 ) -> Value:
     window = _Geometry(_kernel(weights, kernel_shape), strides, dilations, pads, auto_pad)
     images.check_filter(len(weights), group, bias, weights.shape[1] * group)
-    extras = window.pair(output_padding, 0)
-    x, w = window.raised(x), window.raised(weights)
+    extras = window.each(output_padding, 0)
+    images.check_rank(x, window.rank + 2)
+    axes = range(window.rank)
     spread = [size * stride for size, stride in zip(x.shape[2:], window.strides, strict=True)]
-    whole = [spread[i] - window.strides[i] + window.spans[i] for i in (0, 1)]
+    whole = [spread[i] - window.strides[i] + window.spans[i] for i in axes]
     starts = window.starts
-    sizes = [whole[i] + extras[i] - starts[i] - window.ends[i] for i in (0, 1)]
+    sizes = [whole[i] + extras[i] - starts[i] - window.ends[i] for i in axes]
     if output_shape or auto_pad.startswith("SAME"):
         # As in onnxruntime, SAME only crops, even where the kernel is shorter than the stride.
         same = list(map(min, spread, sizes))
-        sizes = window.pair(output_shape[-window.rank :], 1) if output_shape else same
-        starts = [window.first_part(whole[i] + extras[i] - sizes[i]) for i in (0, 1)]
-    options = {"groups": group, "layout": "NCHW", **window.options}
-    layer = images.transposed(w, bias, whole, starts, sizes, **options)
-    return window.lowered(images.convolve(layer, x, w))
+        sizes = window.each(output_shape[-window.rank :], 1) if output_shape else same
+        starts = [window.first_part(whole[i] + extras[i] - sizes[i]) for i in axes]
+    options = {"groups": group, "layout": window.layout, **window.options}
+    layer = images.transposed(weights, bias, whole, starts, sizes, **options)
+    return images.convolve(layer, x, weights)
 
 
 def _pool(function: Operator, x: Value, window: _Geometry, **options: Any) -> Value:
-    x = window.raised(x)
-    images.reserve_windows(x, math.prod(window.kernel))
-    options |= {"padding": window.padding(x, is_pool=True), **window.options}
-    return window.lowered(images.on_nhwc(function, x, window.kernel, **options))
+    sides = zip(
+        window.kernel, *window.options.values(), window.padding(x, is_pool=True), strict=True
+    )
+    return images.pool(function, x, [images.Side(*side) for side in sides], **options)
 
 
 def max_pool(

@@ -1,4 +1,4 @@
-"""Convolutions, pools, resizes and blocks, on NHWC images."""
+"""Convolutions, pools, resizes and blocks, with channels last."""
 
 from __future__ import annotations
 
@@ -8,21 +8,22 @@ import numpy as np
 
 from ... import ops
 from ..._layers import Conv2d, Depthwise
+from ..._volumes import Conv3d
 from .. import arrays, images
 from ..parameters import Array, Axes, Flag, Operator, Value, Weights
 
 _PADDINGS = "same", "valid"
 
 
-def _geometry(padding: int, *pairs: tuple[int, int]) -> dict[str, Any]:
+def _geometry(padding: int, *pairs: tuple[int, ...]) -> dict[str, Any]:
     """From the strides, and any dilations."""
     if min(map(min, pairs)) < 1:
         raise ValueError(f"its strides and dilations must be positive, but are {pairs}")
     return {"padding": _PADDINGS[padding], **dict(zip(("stride", "dilation"), pairs, strict=False))}
 
 
-def _check_filter(weights: Array, bias: Array | None, axis: int) -> None:
-    images.check_rank(weights, 4, "weights")
+def _check_filter(weights: Array, bias: Array | None, axis: int, rank: int = 4) -> None:
+    images.check_rank(weights, rank, "weights")
     images.check_filter(1, 1, bias, weights.shape[axis])
 
 
@@ -67,22 +68,24 @@ def depthwise_conv_2d(
 def _transposed(
     x: Value, weights: Array, bias: Array | None, options: dict[str, Any], shape: list[int] | None
 ) -> Value:
-    _check_filter(weights, bias, 0)
-    images.check_rank(x, 4)
-    strides, is_same = options["stride"], options["padding"] == "same"
-    sides = list(zip(x.shape[1:3], strides, weights.shape[1:3], strict=True))
-    whole = [(size - 1) * stride + kernel for size, stride, kernel in sides]
+    strides, is_same = options["stride"], options.pop("padding") == "same"
+    _check_filter(weights, bias, 0, len(strides) + 2)
+    images.check_rank(x, weights.ndim)
+    taps = zip(weights.shape[1:-1], options.get("dilation", (1, 1)), strict=True)
+    spans = [(kernel - 1) * dilation + 1 for kernel, dilation in taps]
+    sides = list(zip(x.shape[1:-1], strides, spans, strict=True))
+    whole = [(size - 1) * stride + span for size, stride, span in sides]
     sizes = [size * stride for size, stride, _ in sides] if is_same else whole
     if shape is not None:
-        if len(shape) != 4 or (shape[0], shape[3]) != (x.shape[0], len(weights)):
+        if len(shape) != x.ndim or (shape[0], shape[-1]) != (x.shape[0], len(weights)):
             raise ValueError(f"the output shape {shape} does not suit an input of shape {x.shape}")
-        sizes = shape[1:3]
+        sizes = shape[1:-1]
     # The padding is that of a convolution from the output to the input.
     starts = [
-        max(kernel - 1 - (size - 1) % stride, 0) // 2 if is_same else 0
-        for size, (_, stride, kernel) in zip(sizes, sides, strict=True)
+        max(span - 1 - (size - 1) % stride, 0) // 2 if is_same else 0
+        for size, (_, stride, span) in zip(sizes, sides, strict=True)
     ]
-    layer = images.transposed(weights, bias, whole, starts, sizes, stride=strides)
+    layer = images.transposed(weights, bias, whole, starts, sizes, **options)
     return images.convolve(layer, x, weights)
 
 
@@ -106,6 +109,47 @@ def convolution_2d_transpose_bias(
 ) -> Value:
     """MediaPipe's."""
     return _transposed(x, weights, bias, _geometry(padding, (stride_h, stride_w)), None)
+
+
+def conv_3d(
+    x: Value,
+    weights: Weights,
+    bias: Weights | None = None,
+    /,
+    *,
+    padding: Flag,
+    stride_d: int,
+    stride_w: int,
+    stride_h: int,
+    dilation_d_factor: int = 1,
+    dilation_w_factor: int = 1,
+    dilation_h_factor: int = 1,
+) -> Value:
+    dilations = dilation_d_factor, dilation_h_factor, dilation_w_factor
+    options = _geometry(padding, (stride_d, stride_h, stride_w), dilations)
+    _check_filter(weights, bias, 4, 5)
+    return images.convolve(Conv3d(weights, bias, weights_layout="keras", **options), x, weights)
+
+
+def conv_3d_transpose(
+    output_shape: Axes,
+    weights: Weights,
+    x: Value,
+    bias: Weights | None = None,
+    /,
+    *,
+    padding: Flag,
+    stride_d: int,
+    stride_w: int,
+    stride_h: int,
+    dilation_d_factor: int = 1,
+    dilation_w_factor: int = 1,
+    dilation_h_factor: int = 1,
+) -> Value:
+    dilations = dilation_d_factor, dilation_h_factor, dilation_w_factor
+    options = _geometry(padding, (stride_d, stride_h, stride_w), dilations)
+    images.check_rank(weights, 5, "weights")
+    return _transposed(x, np.moveaxis(weights, 3, 0), bias, options, output_shape)
 
 
 def _pool(function: Operator) -> Operator:
@@ -167,6 +211,8 @@ def _blocks(function: Operator) -> Operator:
 OPERATORS: dict[str, Operator] = {
     "AVERAGE_POOL_2D": _pool(ops.avg_pool),
     "CONV_2D": conv_2d,
+    "CONV_3D": conv_3d,
+    "CONV_3D_TRANSPOSE": conv_3d_transpose,
     "Convolution2DTransposeBias": convolution_2d_transpose_bias,
     "DEPTH_TO_SPACE": _blocks(ops.depth_to_space),
     "DEPTHWISE_CONV_2D": depthwise_conv_2d,

@@ -1,0 +1,66 @@
+#include <cmath>
+
+#include "gpu/convolution/kernel.h"
+
+namespace mtlconv::gpu {
+
+#include "shaders/depthwise/depthwise_signal.h"
+
+namespace {
+
+struct DepthwiseSignal : Variant {
+  int outputs;
+  bool in_runs;
+
+  Packing packing(const Convolution&) const { return Packing::signals; }
+  Smoothing smoothing() const { return Smoothing::swishes; }
+
+  bool supports(const Convolution& conv) const {
+    const Window& window = conv.filter.columns;
+    if (conv.out_width > kElementLimit / 2) return false;  // Only a single channel can be.
+    return !in_runs || (is_plain(window, window.size, 1) && has_headroom(conv) &&
+                        conv.filter.padding_mode == PaddingMode::zeros && conv.in_width % 4 == 0 &&
+                        conv.out_width % 4 == 0);
+  }
+
+  Launch launch(const Convolution& conv, int threads, int) const {
+    auto p = params_for<DepthwiseSignalParams>(conv, packing(conv));
+    p.channels = divisor(conv.filter.out_channels);
+    p.signals = uint(conv.batch * conv.filter.out_channels);
+    p.conv.columns.tiles = divisor(ceil_div(conv.out_width, outputs));
+    const int taps = conv.filter.columns.size;
+    return {bytes_of(p),
+            groups_for_tiles(p.conv, p.channels.value, threads),
+            work(conv),
+            {tiling(conv.out_width, outputs), tiling(taps, 4), in_runs ? conv.pad_left % 4 : 0,
+             conv.filter.group_outputs() > 1}};
+  }
+
+  Work work(const Convolution& conv) const {
+    const Window& window = conv.filter.columns;
+    const double size = double(size_of(conv.dtype));
+    const double fours = std::ceil((window.size + (in_runs ? -conv.pad_left & 3 : 0)) / 4.0);
+    Work work;
+    if (in_runs) {
+      work.code_instructions = 30 + 5 * outputs + widening_of(conv);
+      work.near_bytes = (fours + outputs / 2) * outputs * size + fours * 16;
+    } else {
+      work.code_instructions = 20 + 4 * outputs * (5 + widening_of(conv, 1) + guard_of(1));
+      work.near_bytes = outputs * (4 * fours * line_bytes(size * window.stride) + 4);
+    }
+    work.instructions = 70 + outputs * (in_runs ? 3 : 9) + fours * work.code_instructions;
+    work.far_bytes = outputs * size * (1 + std::min(window.stride, 8 * window.size));
+    work.round_trips = round_trips(1 + 0.25 * fours, fours);
+    work.registers = 24 + outputs * (in_runs ? 2 : 6);
+    return work;
+  }
+};
+
+}  // namespace
+
+void add_depthwise_signal(GpuBackend& backend) {
+  add_family<DepthwiseSignal>(backend, "depthwise_signal", {DEPTHWISE_SIGNAL_VARIANTS(VARIANT)},
+                              Form::signals);
+}
+
+}  // namespace mtlconv::gpu

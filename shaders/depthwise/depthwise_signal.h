@@ -1,0 +1,20 @@
+// The parameters and variants of depthwise_signal.metal.
+#pragma once
+
+#include "convolution/params.h"
+
+struct DepthwiseSignalParams {
+  uint first_group;
+  Conv conv;
+  EpilogueParams epilogue;
+  Divisor channels;  // Of the outputs.
+  uint signals;      // Those of the whole batch.
+};
+
+// A thread's outputs, and whether they are a run of aligned fours.
+#define DEPTHWISE_SIGNAL_VARIANTS(X) \
+  X(depthwise_signal_4, all, 4, false) \
+  X(depthwise_signal_8, nvidia, 8, false) \
+  X(depthwise_signal_run4, all, 4, true) \
+  X(depthwise_signal_run8, all, 8, true) \
+  X(depthwise_signal_run16, nvidia, 16, true)

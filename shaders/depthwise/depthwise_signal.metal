@@ -1,0 +1,130 @@
+// Depthwise convolution of signals that each lie in one piece, as (N, C, L) has them. Weights lie
+// as [channel][tap].
+#include "depthwise/channels.h"
+#include "depthwise/depthwise_signal.h"
+
+// What a thread's signal has of each buffer.
+template <typename T>
+struct Signal {
+  Source<T> x;
+  Source<T> taps;
+  uint y;
+  int tile;
+};
+
+// Any window and padding. A thread's outputs are as far apart as a signal has threads, so that
+// neighbouring threads read and write neighbours.
+template <typename T, int COUNT>
+METAL_FUNC void add_spread(thread float (&sums)[COUNT], Signal<T> own, CONSTANT(Conv) conv) {
+  CONSTANT(Axis) axis = conv.columns;
+  constexpr int TAPS = SAVES_CODE ? 2 : 4;  // Whose loads go together.
+  int starts[COUNT];
+  UNROLL for (int i = 0; i < COUNT; ++i) {
+    starts[i] =
+        min(own.tile + i * int(axis.tiles.value), axis.outputs - 1) * axis.stride - axis.pad;
+  }
+  ROLLED for (int first = 0; first < axis.taps; first += TAPS) {
+    uint offsets[TAPS * COUNT];
+    bool wanted[TAPS * COUNT];
+    float weights[TAPS], inputs[TAPS * COUNT];
+    UNROLL for (int t = 0; t < TAPS; ++t) {
+      weights[t] = read_if(first + t < axis.taps, own.taps, uint(first + t));
+      UNROLL for (int i = 0; i < COUNT; ++i) {
+        offsets[t * COUNT + i] = uint(starts[i]) + uint(first + t) * uint(axis.dilation);
+      }
+    }
+    IF_RARE (conv.folds) {
+      UNROLL for (int i = 0; i < TAPS * COUNT; ++i) offsets[i] = uint(fold(int(offsets[i]), axis));
+    }
+    UNROLL for (int i = 0; i < TAPS * COUNT; ++i) {
+      wanted[i] = offsets[i] < (first + i / COUNT < axis.taps ? uint(axis.inputs) : 0u);
+    }
+    read_together(inputs, own.x, offsets, wanted);
+    UNROLL for (int i = 0; i < TAPS * COUNT; ++i) {
+      sums[i % COUNT] = fma(inputs[i], weights[i / COUNT], sums[i % COUNT]);
+    }
+  }
+}
+
+// Plain windows in zero padding, on signals of whole fours. A thread has a run of outputs, and the
+// inputs under them slide through its registers, one aligned four for each four taps.
+template <typename T, int COUNT>
+METAL_FUNC void add_run(thread float (&sums)[COUNT], Signal<T> own, CONSTANT(Conv) conv) {
+  CONSTANT(Axis) axis = conv.columns;
+  constexpr int FOURS = COUNT / 4;
+  const int lead = (axis.pad + 3) / 4 * 4;
+  int start = own.tile * COUNT - lead;
+  float4 inputs[FOURS + 1];
+  UNROLL for (int i = 0; i < FOURS; ++i, start += 4) {
+    inputs[i] = read4_if(inside(start, axis.inputs), own.x, uint(start));
+  }
+  ROLLED for (int first = axis.pad - lead; first < axis.taps; first += 4, start += 4) {
+    inputs[FOURS] = read4_if(inside(start, axis.inputs), own.x, uint(start));
+    float weights[4];
+    UNROLL for (int t = 0; t < 4; ++t) {
+      weights[t] = read_if(inside(first + t, axis.taps), own.taps, uint(first + t));
+    }
+    UNROLL for (int t = 0; t < 4; ++t) {
+      // A zero weight would let a NaN in from outside the window.
+      if (!inside(first + t, axis.taps)) continue;
+      UNROLL for (int i = 0; i < COUNT; ++i) {
+        sums[i] = fma(inputs[(i + t) / 4][(i + t) % 4], weights[t], sums[i]);
+      }
+    }
+    float4 next = inputs[FOURS];  // A plain shift would become a memmove, through the stack.
+    UNROLL for (int i = FOURS - 1; i >= 0; --i) {
+      const float4 moved = inputs[i];
+      inputs[i] = next;
+      next = moved;
+    }
+  }
+}
+
+// store_row(), for a vector whose components have one channel in common.
+template <typename T>
+METAL_FUNC void store_four(Epilogue<T> e, uint offset, uint channel, float4 sums) {
+  if (e.p.has_extras != 0) {
+    if (e.p.has_residual != 0) sums += read4(e.residual, offset);
+    if (e.p.first_slope != 0) sums = sloped(sums, float4(read(e.bias, e.p.first_slope + channel)));
+    float4 values[1] = {sums};
+    apply_swish<T>(values, e.p.smooth);
+    sums = capped(values[0], e.p.high);
+  }
+  write4(e.y, offset, raised(sums, e.p.low));
+}
+
+template <int COUNT, bool IN_RUNS, typename T>
+METAL_FUNC void depthwise(Source<T> x, Source<T> weights, Source<float> bias, Source<T> residual,
+                          Sink<T> y, CONSTANT(DepthwiseSignalParams) p, Position at) {
+  CONSTANT(Axis) axis = p.conv.columns;
+  const Division signal = divide(thread_number(at), axis.tiles);
+  if (signal.quotient >= p.signals) return;
+  const uint channel = divide(signal.quotient, p.channels).remainder;
+  const uint source = divide(signal.quotient, p.conv.group_outputs).quotient;
+  const Signal<T> own = {advance(x, source * uint(axis.inputs)),
+                         advance(weights, channel * uint(axis.taps)),
+                         signal.quotient * uint(axis.outputs), int(signal.remainder)};
+  const Epilogue<T> epilogue = epilogue_of(bias, residual, y, p.epilogue);
+  const float shift = read(bias, channel);
+  float sums[COUNT];
+  UNROLL for (int i = 0; i < COUNT; ++i) sums[i] = shift;
+  await_inputs();
+
+  if (!IN_RUNS) {
+    add_spread(sums, own, p.conv);
+    const uint count = divide(uint(axis.outputs - 1 - own.tile), axis.tiles).quotient + 1;
+    store_row<true>(epilogue, own.y + uint(own.tile), axis.tiles.value, int(count), channel, sums);
+    return;
+  }
+  add_run(sums, own, p.conv);
+  UNROLL for (int i = 0; i < COUNT; i += 4) {
+    const int output = own.tile * COUNT + i;
+    if (i > 0 && output >= axis.outputs) continue;
+    store_four(epilogue, own.y + uint(output), channel,
+               float4(sums[i], sums[i + 1], sums[i + 2], sums[i + 3]));
+  }
+}
+
+#define INSTANTIATE(name, platforms, ...) \
+  ON_##platforms(BOTH_TYPES(name, CONV_BUFFERS, DepthwiseSignalParams, depthwise<__VA_ARGS__>))
+DEPTHWISE_SIGNAL_VARIANTS(INSTANTIATE)
