@@ -161,6 +161,42 @@ struct DotArguments {
 
 constexpr int kDotVectors = 8;  // In the largest tile.
 
+constexpr int kVolumeRows = 2, kMaxVolumePixels = 7, kMaxVolumePlanes = 7;
+
+// Copies a row of pixels as float32, so that each vector of their channels makes a row of its own.
+struct VolumeStageArguments {
+  const void* from;
+  const Index* offsets;  // Of the pixels, or negative for zeros.
+  Index pixels, vectors;
+  Index last;  // The last vector's first channel.
+  float* to;
+  Index pitch;  // From one vector's row to the next.
+};
+
+// Rows of memory to fetch in passing, `step` bytes for each pixel that is made. Any address will
+// do.
+struct Fetch {
+  std::uintptr_t at = 0;
+  Index rows = 0, pitch = 0, step = 0;
+};
+
+struct VolumePlane {
+  Index x, weights;
+};
+
+// Up to kVolumeRows rows of one vector of channels, from staged pixels of that vector alone. It
+// reads, to no effect, the inputs of any rows that are left out and of half a tile of pixels more.
+struct VolumeArguments {
+  const float* x;
+  const VolumePlane *planes, *end;
+  Index x_pitch;
+  const float* weights;  // A piece's.
+  Index rows, pixels;
+  Index y, y_step, y_pitch;
+  const Epilogue* epilogue;
+  Fetch next_x, next_y;
+};
+
 // y[i] is the bias plus the sum of x[offsets[t] + i] * weights[t] over the taps, clamped. It may
 // read up to a vector more.
 struct SignalArguments {
@@ -170,6 +206,7 @@ struct SignalArguments {
   Index taps, count;
   float bias, low, high;
   float* y;
+  std::uintptr_t next;  // As many floats from here on are fetched meanwhile. Any address will do.
 };
 
 // `count` floats in a row, or one that stands for them all.
@@ -252,6 +289,9 @@ struct Isa {
   void (*dot[2])(const DotArguments&);  // Likewise.
   const char* signal_name;
   void (*filter_signal)(const SignalArguments&);
+  const char* volume_name;
+  void (*stage_volume[2])(const VolumeStageArguments&);  // By whether the type is float16.
+  void (*filter_volume[2])(const VolumeArguments&);      // By stride - 1.
   void (*finish)(const Epilogue&, const Spill&);
   void (*widen)(const std::uint16_t* from, float* to, Index count);
   void (*narrow)(const float* from, std::uint16_t* to, Index count);

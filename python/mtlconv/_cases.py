@@ -351,7 +351,13 @@ def _one_row(rng: random.Random, op: str, case: Case) -> Case:
 
 
 def _stacked(rng: random.Random, op: str, case: Case) -> Case:
-    """A few planes of a smaller image."""
+    """A few planes of a smaller image, often with 3x3 taps on whole vectors of channels."""
+    if rng.random() < 0.25:
+        inputs, outputs, step = rng.choice([16, 18, 24, 40]), rng.choice([16, 20, 36]), (1, 1)
+        w = (outputs, 3, 3, inputs)
+        if op == "depthwise3d":
+            w, step = (inputs, 3, 3, 1), rng.choice([(1, 1), (2, 2)])
+        case = replace(case, x=(*case.x[:3], inputs), w=w, stride=step, dilation=(1, 1))
     sides = [size if size < 14 else size // 3 for size in case.x[1:3]]
     taps = [size if size < 7 else 3 for size in case.w[1:3]]
     stride = rng.choice([1, 1, 1, 2, 2, case.stride[0], 9 if case.is_transposed else 3])

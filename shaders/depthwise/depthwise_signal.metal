@@ -8,7 +8,8 @@ template <typename T>
 struct Signal {
   Source<T> x;
   Source<T> taps;
-  uint y;
+  uint x_start;  // In the whole batch.
+  uint y_start;
   int tile;
 };
 
@@ -46,24 +47,42 @@ METAL_FUNC void add_spread(thread float (&sums)[COUNT], Signal<T> own, CONSTANT(
   }
 }
 
-// Plain windows in zero padding, on signals of whole fours. A thread has a run of outputs, and the
-// inputs under them slide through its registers, one aligned four for each four taps.
-template <typename T, int COUNT>
-METAL_FUNC void add_run(thread float (&sums)[COUNT], Signal<T> own, CONSTANT(Conv) conv) {
-  CONSTANT(Axis) axis = conv.columns;
-  constexpr int FOURS = COUNT / 4;
-  const int lead = (axis.pad + 3) / 4 * 4;
-  int start = own.tile * COUNT - lead;
-  float4 inputs[FOURS + 1];
-  UNROLL for (int i = 0; i < FOURS; ++i, start += 4) {
-    inputs[i] = read4_if(inside(start, axis.inputs), own.x, uint(start));
+// Completes a four that only partly lies in its signal.
+template <typename T>
+METAL_FUNC void mend(thread float4& four, Source<T> x, int start, CONSTANT(Axis) axis) {
+  if (inside(start, max(axis.inputs - 3, 0)) || !inside(start + 3, axis.inputs + 3)) return;
+  ROLLED for (int at = start; at < start + 4; ++at) {
+    four.x = read_if(inside(at, axis.inputs), x, uint(at));
+    four = rotated(four);
   }
-  ROLLED for (int first = axis.pad - lead; first < axis.taps; first += 4, start += 4) {
-    inputs[FOURS] = read4_if(inside(start, axis.inputs), own.x, uint(start));
+}
+
+// Plain windows in zero padding. A thread has a run of outputs from `output` on, and the inputs
+// under them slide through its registers, one four for each four taps. Fours are aligned in the
+// batch, not in their signal.
+template <typename T, int COUNT>
+METAL_FUNC void add_run(thread float (&sums)[COUNT], Signal<T> own, int output,
+                        CONSTANT(DepthwiseSignalParams) p) {
+  CONSTANT(Axis) axis = p.conv.columns;
+  constexpr int FOURS = COUNT / 4;
+  const int lead = int((own.x_start + uint(output - axis.pad)) & 3u),
+            whole = max(axis.inputs - 3, 0);
+  int start = output - axis.pad - lead;
+  float4 inputs[FOURS + 1];
+  UNROLL for (int i = 0; i < FOURS; ++i) {
+    inputs[i] = read4_if(inside(start + 4 * i, whole), own.x, uint(start + 4 * i));
+  }
+  IF_RARE (p.is_ragged) {
+    UNROLL for (int i = 0; i < FOURS; ++i) mend(inputs[i], own.x, start + 4 * i, axis);
+  }
+  start += COUNT;
+  ROLLED for (int first = -lead; first < axis.taps; first += 4, start += 4) {
+    inputs[FOURS] = read4_if(inside(start, whole), own.x, uint(start));
     float weights[4];
     UNROLL for (int t = 0; t < 4; ++t) {
       weights[t] = read_if(inside(first + t, axis.taps), own.taps, uint(first + t));
     }
+    IF_RARE (p.is_ragged) mend(inputs[FOURS], own.x, start, axis);
     UNROLL for (int t = 0; t < 4; ++t) {
       // A zero weight would let a NaN in from outside the window.
       if (!inside(first + t, axis.taps)) continue;
@@ -80,17 +99,31 @@ METAL_FUNC void add_run(thread float (&sums)[COUNT], Signal<T> own, CONSTANT(Con
   }
 }
 
-// store_row(), for a vector whose components have one channel in common.
+// store_row(), for the outputs of a signal from `output` on. Only a ragged one's may not all exist.
 template <typename T>
-METAL_FUNC void store_four(Epilogue<T> e, uint offset, uint channel, float4 sums) {
+METAL_FUNC void store_four(Epilogue<T> e, uint offset, int output, uint channel, float4 sums,
+                           CONSTANT(Axis) axis) {
+  const bool is_whole = inside(output, max(axis.outputs - 3, 0));
   if (e.p.has_extras != 0) {
-    if (e.p.has_residual != 0) sums += read4(e.residual, offset);
+    if (e.p.has_residual != 0) {
+      float4 residual = read4_if(is_whole, e.residual, offset);
+      ROLLED for (int i = 0; i < (is_whole ? 0 : 4); ++i) {
+        residual.x = read_if(inside(output + i, axis.outputs), e.residual, offset + uint(i));
+        residual = rotated(residual);
+      }
+      sums += residual;
+    }
     if (e.p.first_slope != 0) sums = sloped(sums, float4(read(e.bias, e.p.first_slope + channel)));
     float4 values[1] = {sums};
     apply_swish<T>(values, e.p.smooth);
     sums = capped(values[0], e.p.high);
   }
-  write4(e.y, offset, raised(sums, e.p.low));
+  sums = raised(sums, e.p.low);
+  if (is_whole) return write4(e.y, offset, sums);
+  ROLLED for (int i = 0; i < min(axis.outputs - output, 4); ++i) {
+    if (output + i >= 0) write(e.y, offset + uint(i), sums.x);
+    sums = rotated(sums);
+  }
 }
 
 template <int COUNT, bool IN_RUNS, typename T>
@@ -102,7 +135,7 @@ METAL_FUNC void depthwise(Source<T> x, Source<T> weights, Source<float> bias, So
   const uint channel = divide(signal.quotient, p.channels).remainder;
   const uint source = divide(signal.quotient, p.conv.group_outputs).quotient;
   const Signal<T> own = {advance(x, source * uint(axis.inputs)),
-                         advance(weights, channel * uint(axis.taps)),
+                         advance(weights, channel * uint(axis.taps)), source * uint(axis.inputs),
                          signal.quotient * uint(axis.outputs), int(signal.remainder)};
   const Epilogue<T> epilogue = epilogue_of(bias, residual, y, p.epilogue);
   const float shift = read(bias, channel);
@@ -113,15 +146,16 @@ METAL_FUNC void depthwise(Source<T> x, Source<T> weights, Source<float> bias, So
   if (!IN_RUNS) {
     add_spread(sums, own, p.conv);
     const uint count = divide(uint(axis.outputs - 1 - own.tile), axis.tiles).quotient + 1;
-    store_row<true>(epilogue, own.y + uint(own.tile), axis.tiles.value, int(count), channel, sums);
+    store_row<true>(epilogue, own.y_start + uint(own.tile), axis.tiles.value, int(count), channel,
+                    sums);
     return;
   }
-  add_run(sums, own, p.conv);
+  const int first = own.tile * COUNT - int(own.y_start & 3u);
+  add_run(sums, own, first, p);
   UNROLL for (int i = 0; i < COUNT; i += 4) {
-    const int output = own.tile * COUNT + i;
-    if (i > 0 && output >= axis.outputs) continue;
-    store_four(epilogue, own.y + uint(output), channel,
-               float4(sums[i], sums[i + 1], sums[i + 2], sums[i + 3]));
+    if (first + i >= axis.outputs) continue;
+    store_four(epilogue, own.y_start + uint(first + i), first + i, channel,
+               float4(sums[i], sums[i + 1], sums[i + 2], sums[i + 3]), axis);
   }
 }
 

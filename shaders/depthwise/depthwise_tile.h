@@ -35,6 +35,7 @@ struct DepthwiseTileParams {
   X(depthwise_kx7_1x4, apple, float4, 0, 7, false, 1, 1, 4)            \
   X(depthwise_kx7_2x7, nvidia, float4, 0, 7, false, 1, 2, 7)           \
   X(depthwise_strip4_2x4, all, float4, 0, 4, true, 1, 2, 4)            \
+  X(depthwise_strip4_1x4, apple, float4, 0, 4, true, 1, 1, 4) \
   X(depthwise_strip4_1x8, nvidia, float4, 0, 4, true, 1, 1, 8)         \
   X(depthwise_strip8_2x7, nvidia, float4, 0, 8, true, 1, 2, 7)         \
   X(depthwise_strip8_1x1, all, float4, 0, 8, true, 1, 1, 1)            \
@@ -79,7 +80,6 @@ struct DepthwiseTileParams {
 // The same columns, for volumes, with any number of planes of such taps.
 #define DEPTHWISE_TILE_VOLUME_VARIANTS(X) \
   X(depthwise_volume_3x3_2x2, all, float4, 3, 3, false, 1, 2, 2) \
-  X(depthwise_volume_3x3_4x2, nvidia, float4, 3, 3, false, 1, 4, 2) \
   X(depthwise_volume_3x3_s2_2x1, all, float4, 3, 3, false, 2, 2, 1) \
   X(depthwise_volume_pair_3x3_2x7, nvidia, float2, 3, 3, false, 1, 2, 7) \
   X(depthwise_volume_pair_3x3_4x4, nvidia, float2, 3, 3, false, 1, 4, 4) \

@@ -131,7 +131,8 @@ METAL_FUNC void stream_outputs(Sink<T> history, Source<T> chunk, Sink<T> y, Sour
   if (p.epilogue.first_slope != 0)
     sum = sloped(sum, read(bias, p.epilogue.first_slope + own.channel));
   sum = raised(capped(sum, p.epilogue.high), p.epilogue.low);
-  write(y, team.quotient, smoothed(sum, Smooth(p.epilogue.smooth)));
+  if (p.epilogue.smooth != 0) sum = smoothed(sum, Smooth(p.epilogue.smooth));
+  write(y, team.quotient, sum);
 }
 
 BOTH_TYPES(stream_frames, STREAM_FRAMES_BUFFERS, StreamParams, stream_frames)

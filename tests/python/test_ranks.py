@@ -73,6 +73,9 @@ HARD = {
     "several stretches of a signal": Case(
         "depthwise1d", (1, 9001, 2), (4, 9, 1), (2,), (3,), "same", "wrap", channels_first=True
     ),
+    "several boxes of a plane": Case(
+        "depthwise3d", (1, 3, 37, 70, 72), (72, 3, 3, 3, 1), padding="same"
+    ),
     "planes kept apart": Case("conv3d", (2, 3, 5, 6, 8), (8, 1, 3, 3, 8), padding="same"),
     "only planes": Case("depthwise3d", (2, 7, 3, 4, 8), (8, 5, 1, 1, 1), (2, 1, 1), padding="same"),
     "planes without taps": Case("conv_transpose3d", (1, 3, 4, 5, 16), (16, 2, 3, 3, 16), (3, 1, 1)),
@@ -187,7 +190,7 @@ def test_errors(op, changes, words):
 @pytest.mark.parametrize("channels_first", [False, True])
 def test_in_a_saved_model(device, op, channels_first, tmp_path):
     case = plain(op)
-    case = replace(case, x=(*case.x[:-2], 60, 3), channels_first=channels_first)
+    case = replace(case, x=(*case.x[:-2], 60, 3), stride=(), channels_first=channels_first)
     trial = Trial(replace(case, activation="relu", padding=()))
     layer, widths = trial.layer(activation=None), [(0, 0), *case.padding]
     widths.insert(1 if channels_first else len(widths), (0, 0))
@@ -201,4 +204,5 @@ def test_in_a_saved_model(device, op, channels_first, tmp_path):
     trial.case = replace(trial.case, padding=() if case.is_transposed else case.padding)
     assert_right(trial, np.moveaxis(y, 1, -1) if channels_first else y)
     converts = channels_first and op != "depthwise1d"
-    assert len(model.profile()) == 1 + 2 * converts
+    launches = [row for row in model.profile() if not row.kernel.startswith("sum_splits")]
+    assert len(launches) == 1 + 2 * converts

@@ -19,7 +19,10 @@ void add_convolution(Kernels& kernels, const std::vector<const Isa*>& isas) {
   for (std::size_t i = first, end = kernels.size(); i < end; ++i) {
     kernels.push_back(turned_method(static_cast<const Method&>(*kernels[i])));
   }
-  for (const Isa* isa : isas) kernels.push_back(depthwise_signal_method(*isa));
+  for (const Isa* isa : isas) {
+    kernels.push_back(depthwise_signal_method(*isa));
+    kernels.push_back(depthwise_volume_method(*isa));
+  }
 }
 
 void Method::offer(const Operation& op, Choices& choices) const {

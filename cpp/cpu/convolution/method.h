@@ -79,6 +79,7 @@ enum class Sweep { tall, wide, staged };
 std::unique_ptr<Method> depthwise_method(const Isa& isa, Sweep sweep);
 std::unique_ptr<Method> depthwise_dot_method(const Isa& isa);
 std::unique_ptr<Method> depthwise_signal_method(const Isa& isa);
+std::unique_ptr<Method> depthwise_volume_method(const Isa& isa);
 std::unique_ptr<Method> winograd_method(const Isa& isa);
 std::unique_ptr<Method> gemm_method(const Isa& isa, const GemmKernels& kernels);
 

@@ -96,7 +96,9 @@ double Bundles::cycles(const Convolution& conv, Sweep sweep) const {
     if (tiles < 128)
       setup += 40 * depth * input_lines * copies * (stages_zeros && conv.pad_left ? 2 : 1);
     // A short line with no padding has many more inputs than outputs.
-    const double halo = std::max(1., 1. * along.inputs / (along.outputs * along.axis.input_step));
+    // And the gaps of a dilation are staged again for each stretch of it.
+    const double halo = std::max(1., 1. * along.inputs / (along.outputs * along.axis.input_step)) +
+                        (along.taps - 1) * (along.strands.apart - 1) / 128.;
     tile += 2.2 * depth * input_lines * copies * stores * std::min<double>(halo, along.taps);
   } else {
     if (lines + cut.taps + 1 > cache_lines(line_pitch)) tile *= 1.7;

@@ -63,9 +63,12 @@ class DepthwiseSignal final : public Executable {
         const Range stretch = stretches_.next(signal);
         stage(static_cast<const char*>(x) + signal * conv_.in_width * size_of(conv_.dtype), stretch,
               staged);
+        const Index end =
+            signal * conv_.in_width + std::min(stretch.end * along_.axis.input_step, along_.inputs);
+        const std::uintptr_t next = std::uintptr_t(x) + end * size_of(conv_.dtype);
         const Index multiplier = conv_.filter.group_outputs();
         for (Index output = signal * multiplier; output < (signal + 1) * multiplier; ++output) {
-          filter(staged, output, stretch, epilogue, sums, slopes);
+          filter(staged, output, stretch, epilogue, sums, slopes, next);
         }
       }
     });
@@ -93,7 +96,10 @@ class DepthwiseSignal final : public Executable {
       }
       if (begin == end) continue;
       const char* const first = signal + (start + begin * step) * size;
-      if (step > 1) {
+      if (step > 1 && conv_.dtype == DType::float32) {
+        const float* const values = reinterpret_cast<const float*>(first);
+        for (Index i = 0; i < end - begin; ++i) to[begin + i] = values[i * step];
+      } else if (step > 1) {
         for (Index i = begin; i < end; ++i) to[i] = value(start + i * step);
       } else if (conv_.dtype == DType::float16) {
         isa_.widen(reinterpret_cast<const std::uint16_t*>(first), to + begin, end - begin);
@@ -104,13 +110,14 @@ class DepthwiseSignal final : public Executable {
   }
 
   void filter(const float* staged, Index signal, Range stretch, const Epilogue& epilogue,
-              float* sums, float* slopes) const {
+              float* sums, float* slopes, std::uintptr_t next) const {
     const Constants& weights = weights_->values;
     const Index channel = signal % conv_.filter.out_channels, count = stretch.size();
     const Index offset = signal * conv_.out_width + stretch.begin;
     SignalArguments a = {staged,      offsets_.data(), &weights[kTaps][channel * along_.taps],
                          along_.taps, count,           weights[kBias][channel],
-                         -INFINITY,   INFINITY,        sums};
+                         -INFINITY,   INFINITY,        sums,
+                         next};
     if (epilogue.only_clamps && !epilogue.half) {
       a.low = epilogue.low, a.high = epilogue.high, a.y = static_cast<float*>(epilogue.y) + offset;
       return isa_.filter_signal(a);

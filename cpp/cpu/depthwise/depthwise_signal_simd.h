@@ -10,7 +10,12 @@ template <int kVectors>
 MTLCONV_INLINE void filter_vectors(const SignalArguments& a, Index first, int lanes = kLanes) {
   Floats sums[kVectors];
   MTLCONV_UNROLL
-  for (int v = 0; v < kVectors; ++v) sums[v] = splat(a.bias);
+  for (int v = 0; v < kVectors; ++v) {
+    sums[v] = splat(a.bias);
+    if (v * kLanes % 16) continue;
+    __builtin_prefetch(
+        reinterpret_cast<const void*>(a.next + (first + v * kLanes) * sizeof(float)));
+  }
   for (Index tap = 0; tap < a.taps; ++tap) {
     const float* const x = a.x + (a.offsets[tap] + first);
     const Floats weight = splat(a.weights[tap]);

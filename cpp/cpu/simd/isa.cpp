@@ -6,6 +6,7 @@
 #include "cpu/depthwise/depthwise_dot_simd.h"
 #include "cpu/depthwise/depthwise_signal_simd.h"
 #include "cpu/depthwise/depthwise_simd.h"
+#include "cpu/depthwise/depthwise_volume_simd.h"
 #include "cpu/elementwise/map_simd.h"
 #include "cpu/normalize/rescale_simd.h"
 #include "cpu/reduce/fold_simd.h"
@@ -79,6 +80,9 @@ const Isa MTLCONV_ISA = {
     {dot<float>, dot<Half>},
     "depthwise_signal_" MTLCONV_ISA_NAME,
     filter_signal,
+    "depthwise_volume_" MTLCONV_ISA_NAME,
+    {stage_volume<float>, stage_volume<Half>},
+    {filter_volume<1>, filter_volume<2>},
     finish,
     convert<Half, float>,
     convert<float, Half>,

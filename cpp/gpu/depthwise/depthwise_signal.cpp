@@ -18,22 +18,33 @@ struct DepthwiseSignal : Variant {
   bool supports(const Convolution& conv) const {
     const Window& window = conv.filter.columns;
     if (conv.out_width > kElementLimit / 2) return false;  // Only a single channel can be.
-    return !in_runs || (is_plain(window, window.size, 1) && has_headroom(conv) &&
-                        conv.filter.padding_mode == PaddingMode::zeros && conv.in_width % 4 == 0 &&
-                        conv.out_width % 4 == 0);
+    // One step must hold a ragged batch, since a later one's might not start on a four.
+    const double elements =
+        double(conv.batch) * double(std::max(conv.image_inputs(), conv.image_outputs()));
+    return !in_runs ||
+           (is_plain(window, window.size, 1) && has_headroom(conv) &&
+            conv.filter.padding_mode == PaddingMode::zeros && conv.in_width <= kElementLimit / 2 &&
+            (!is_ragged(conv) || elements <= kElementLimit / 4));
+  }
+
+  bool is_ragged(const Convolution& conv) const {
+    return in_runs && (conv.in_width % 4 != 0 || conv.out_width % 4 != 0);
   }
 
   Launch launch(const Convolution& conv, int threads, int) const {
     auto p = params_for<DepthwiseSignalParams>(conv, packing(conv));
     p.channels = divisor(conv.filter.out_channels);
     p.signals = uint(conv.batch * conv.filter.out_channels);
-    p.conv.columns.tiles = divisor(ceil_div(conv.out_width, outputs));
+    p.is_ragged = is_ragged(conv);
+    const int slack = p.is_ragged && conv.out_width % 4 != 0 ? 3 : 0;
+    p.conv.columns.tiles = divisor(ceil_div(conv.out_width + slack, outputs));
     const int taps = conv.filter.columns.size;
     return {bytes_of(p),
             groups_for_tiles(p.conv, p.channels.value, threads),
             work(conv),
-            {tiling(conv.out_width, outputs), tiling(taps, 4), in_runs ? conv.pad_left % 4 : 0,
-             conv.filter.group_outputs() > 1}};
+            {tiling(conv.out_width, outputs),
+             in_runs ? conv.in_width % 4 * 4 + conv.out_width % 4 : 0, p.signals > 3,
+             tiling(taps, 4), in_runs ? conv.pad_left % 4 : 0, conv.filter.group_outputs() > 1}};
   }
 
   Work work(const Convolution& conv) const {
@@ -43,7 +54,8 @@ struct DepthwiseSignal : Variant {
     Work work;
     if (in_runs) {
       work.code_instructions = 30 + 5 * outputs + widening_of(conv);
-      work.near_bytes = (fours + outputs / 2) * outputs * size + fours * 16;
+      // Neighbouring threads' runs are apart, which costs a store more than a load.
+      work.near_bytes = (fours + outputs * 1.5) * outputs * size + fours * 16;
     } else {
       work.code_instructions = 20 + 4 * outputs * (5 + widening_of(conv, 1) + guard_of(1));
       work.near_bytes = outputs * (4 * fours * line_bytes(size * window.stride) + 4);
