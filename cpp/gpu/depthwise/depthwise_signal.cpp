@@ -18,6 +18,9 @@ struct DepthwiseSignal : Variant {
   bool supports(const Convolution& conv) const {
     const Window& window = conv.filter.columns;
     if (conv.out_width > kElementLimit / 2) return false;  // Only a single channel can be.
+    // On Apple's GPUs a load that is not wanted reads its buffer's first four.
+    if (in_runs && conv.batch * std::min(conv.image_inputs(), conv.image_outputs()) < 4)
+      return false;
     // One step must hold a ragged batch, since a later one's might not start on a four.
     const double elements =
         double(conv.batch) * double(std::max(conv.image_inputs(), conv.image_outputs()));
