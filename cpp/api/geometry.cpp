@@ -33,11 +33,11 @@ Padding padding_of(Op op, Padding given, std::int64_t causal) {
   if (given.is_causal && rank > 1) refuse(name, "padding='causal' is for 1-D layers only");
   if (given.is_same) return Padding::same();
   if (given.is_causal) return {0, 0, 0, 0, causal, 0};
-  if (rank == 1 && given.axes == 2 && given.top == given.bottom && given.left == given.right) {
-    given.left = given.top;
-  } else if (given.axes != 0 && given.axes != rank) {
-    refuse(name, "padding is for ", given.axes, " axes, but this layer has ", rank);
+  if (given.values != 1 && given.values != rank && given.values != 2 * rank) {
+    refuse(name, "padding has ", given.values, " values, but must have 1",
+           rank > 1 ? join(", ", rank) : "", " or ", 2 * rank);
   }
+  if (rank == 1 && given.values == 2) given.left = given.top;
   if (rank < 3) given.front = given.back = 0;
   if (rank < 2) given.top = given.bottom = 0;
   const Shape planes = {given.front, given.back}, rows = {given.top, given.bottom},

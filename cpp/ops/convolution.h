@@ -13,14 +13,15 @@ namespace mtlconv::detail {
 struct Filter {
   bool transposed = false;
   int in_channels = 1, out_channels = 1, groups = 1;
-  Window rows, columns, planes;
-  bool has_planes = false;  // If not, that axis has every size 1.
+  Window rows, columns;
   PaddingMode padding_mode = PaddingMode::zeros;
   // After bias and residual, in this order: slopes on negative values, clamp, smooth activation.
   bool has_slopes = false;
   float low = -__builtin_inff(), high = __builtin_inff();
   Smooth smooth = Smooth::none;
   Precision precision = Precision::standard;
+  Window planes = {};
+  bool has_planes = false;  // If not, that axis has every size 1.
 
   void set_activation(const Activation& activation);
   double activated(double sum, double slope) const;
@@ -89,10 +90,10 @@ struct Convolution final : Operation {
   Paths paths() const override;
   bool shrink(const Shrinker& shrinker) override;
 
-  // With a larger multiplier, a matrix product repays the conversions.
+  // For many outputs of a single input, a matrix product repays the conversion.
   bool suits_channels_first() const {
     return !filter.transposed && !filter.has_planes && filter.depthwise() &&
-           filter.group_outputs() <= 8 && in_height == 1 && out_height == 1 &&
+           (filter.groups > 1 || filter.out_channels <= 8) && in_height == 1 && out_height == 1 &&
            filter.rows.size == 1 && pad_top == 0 && !places;
   }
   bool has_form(Form form) const {

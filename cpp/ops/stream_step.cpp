@@ -22,7 +22,7 @@ void StreamStep::validate() const {
   const double reach = std::abs(first) + apart * count + w.span() + 1. * spreads * kept * w.stride;
   const double widest =
       std::max(std::max(2. * length, 1. * frames) * filter.in_channels, 1. * count * channels());
-  if (std::max(reach, widest * double(batch)) >= kElementLimit) {
+  if (std::max({reach, 3. * length, widest * double(batch)}) >= kElementLimit) {
     refuse("stream", "the limit for a chunk, the history or a result is under 2^31 elements");
   }
 }

@@ -17,7 +17,8 @@ def from_torch(module: Any, **options: Any) -> Any:
     for each new set of shapes, and raises ValueError then with a list of what it cannot run.
 
     The layer takes channels first unless `options` say otherwise; they also override the module's
-    own. Weight norm, spectral norm and pruning are applied. Other hooks are not, and warn.
+    own. Weight norm, spectral norm and pruning are applied. A 1-D or 3-D convolution with other
+    hooks or its own `forward` gives a Model, if the options suit one; otherwise there is a warning.
 
     >>> import torch
     >>> conv = torch.nn.Conv2d(3, 8, 3, padding=1)
@@ -35,7 +36,20 @@ def from_torch(module: Any, **options: Any) -> Any:
         )
     if any(map(torch.nn.parameter.is_lazy, module.parameters())):
         raise ValueError("from_torch: module must have weights, but is lazy and has not yet run")
-    return _layer(module, options) if _plain_class(module) else _model(module, **options)
+    if not _plain_class(module):
+        return _model(module, **options)
+    # A subclass that pads by itself is how causal layers are written. A 2-D one stays a layer,
+    # for the programs that expect one.
+    suits_model = len(module.kernel_size) != 2 and options.keys() <= {
+        "device",
+        "dtype",
+        "precision",
+    }
+    return (
+        _model(module, **options)
+        if suits_model and any(_departures(module))
+        else _layer(module, options)
+    )
 
 
 def _plain_class(module: Any) -> Any:
@@ -81,7 +95,7 @@ def _layer(module: Any, options: dict[str, Any]) -> Layer:
     else:
         kind = "depthwise" if module.groups == module.in_channels > 1 else "conv"
         own["padding_mode"] = _PADDING_MODES[module.padding_mode]
-        multiplier = module.out_channels // module.in_channels
+        multiplier = len(w) // module.groups
         own |= {"multiplier": multiplier} if kind == "depthwise" else {"groups": module.groups}
     layer: Layer = layer_class(kind, rank)(w, b, **own | options)
     return layer

@@ -30,6 +30,56 @@ void test_the_three_layers(const Device& device) {
           "a layer gives back what it was given");
 }
 
+void test_signals_and_volumes(const Device& device) {
+  Options options = on(device);
+  options.padding = {1, 0};
+  const Conv1d shift({kTaps.data(), {1, 2, 1}}, {}, options);
+  const Floats whole = {10, 21, 32, 43, 54, 65};
+  require(floats_of(shift(ArrayView{kPixels.data(), {6}})) == whole, "padding on the left");
+  options.padding = Padding::causal();
+  Stream stream = Depthwise1d({kTaps.data(), {2}}, {}, options).stream();
+  require(floats_of(stream(ArrayView{kPixels.data(), {4}})) == Floats{10, 21, 32, 43}, "a chunk");
+  const Tensor rest = to_device({kPixels.data() + 4, {2}}, {}, device);
+  require(floats_of(stream(rest)) == Floats{54, 65} && stream.flush().shape() == Shape{0},
+          "the rest");
+
+  options.padding = 0, options.stride = {2, 1, 1};
+  const ConvTranspose3d deep({kTaps.data(), {1, 2, 1, 1, 1}}, {}, options);
+  require(
+      floats_of(deep(ArrayView{kPixels.data(), {2, 1, 2}})) == Floats{1, 2, 10, 20, 3, 4, 30, 40},
+      "a volume");
+}
+
+void test_options_for_another_rank_are_refused() {
+  const auto refuses = [](Op op, const Shape& weights, auto change) {
+    Options options;
+    change(options);
+    try {
+      Layer::check(op, weights, {}, options);
+    } catch (const std::invalid_argument&) {
+      return true;
+    }
+    return false;
+  };
+  require(refuses(Op::depthwise, {3, 3}, [](Options& o) { o.stride = {2, 1, 1}; }),
+          "three strides");
+  require(refuses(Op::depthwise, {3, 3}, [](Options& o) { o.padding = Padding::causal(); }),
+          "causal");
+  require(refuses(Op::depthwise1d, {3}, [](Options& o) { o.dilation = {1, 2}; }), "two dilations");
+  require(refuses(Op::depthwise3d, {3, 3, 3}, [](Options& o) { o.padding = {1, 1}; }),
+          "two paddings");
+  require(refuses(Op::depthwise1d, {3}, [](Options& o) { o.padding = {0, 0, 2, 2}; }),
+          "four sides");
+  // A program from before there were volumes may treat an option as the Pair that it was.
+  Options options;
+  Pair& pair = options.stride = Pair(2, 3);
+  const auto [rows, columns] = options.stride;
+  require(rows == 2 && columns == 3 && pair.columns == 3, "a stride is a Pair");
+  auto& [top, bottom, left, right, is_same] = options.padding = {1, 2, 3, 4};
+  left += top + bottom + right + is_same;
+  require(options.padding.left == 10, "a padding unpacks as five fields");
+}
+
 void test_results_in_place(const Device& device) {
   Options options = on(device);
   options.padding = Padding::same();
@@ -146,8 +196,10 @@ void test_errors(const Device& device) {
 int main() {
   using namespace mtlconv::test;
   test_strict_precision();
+  test_options_for_another_rank_are_refused();
   for (const mtlconv::Device& device : test_devices()) {
     test_the_three_layers(device);
+    test_signals_and_volumes(device);
     test_results_in_place(device);
     test_a_survey_keeps_nothing(device);
     test_copies_of_a_layer_share_tuning(device);

@@ -179,6 +179,34 @@ bool agrees(double value, double expected, double absolute, double relative) {
   return std::abs(value - expected) <= absolute + relative * std::abs(expected);
 }
 
+// Planes of a smaller problem, or often of the 3x3 depthwise ones that have a kernel of their own.
+Convolution draw_volume(Random& random) {
+  for (;;) {
+    Convolution p = draw_problem(random);
+    Filter& f = p.filter;
+    if (f.depthwise() && !f.transposed && random.one_in(2)) {
+      f.rows = f.columns = {3, random.between(1, 2), 1};
+      f.groups = f.in_channels = f.out_channels = random.among({16, 19, 70});
+    }
+    f.has_planes = true;
+    f.planes = draw_window(random, f.transposed, !random.one_in(3));
+    if (draw_axis(random, f.transposed, 6, f.planes, p.in_depth, p.out_depth, p.pad_front) &&
+        draw_axis(random, f.transposed, 14, f.rows, p.in_height, p.out_height, p.pad_top) &&
+        draw_axis(random, f.transposed, 20, f.columns, p.in_width, p.out_width, p.pad_left) &&
+        p.work() < 2e6) {
+      return p;
+    }
+  }
+}
+
+Convolution draw_channels_first(Random& random) {
+  for (;;) {
+    Convolution p = draw_problem(random);
+    p.filter.rows = {}, p.in_height = p.out_height = 1, p.pad_top = 0;
+    if ((p.channels_first = p.suits_channels_first())) return p;
+  }
+}
+
 // Some rows by themselves are those of `whole`, and no other row is written.
 void test_band(const Convolution& p, const cpu::Method& method, const Constants& weights,
                const Array& x, const Array* residual, const Array& whole, Random& random) {
@@ -347,6 +375,11 @@ int main(int argc, char** argv) {
     Random random(seed);
     test_convolution(seed % 3 ? draw_covered_problem(random) : draw_narrow_problem(random), seed,
                      random, runs);
+  }
+  for (unsigned seed = 0; seed < cases / 3; ++seed) {
+    Random random(seed);
+    test_convolution(seed % 4 ? draw_volume(random) : draw_channels_first(random), seed, random,
+                     runs);
   }
   for (const auto& each : mtlconv::cpu::backend()->kernels) {
     const std::string& kernel = each->name;

@@ -17,6 +17,7 @@ from standin import BUILD, HERE, ROOT, configure_command
 # Without the pool a buffer ends where its tensor does, so every stray access shows. With it, so
 # does a buffer that is recycled early. These are the tests of tests/python that run each way.
 UNPOOLED = ["kernels", "vectors", "hard", "vast", "array_ops", "winograd", "device_passes"]
+UNPOOLED += ["ranks", "streams"]
 POOLED = ["ops", "layers", "tensors", "arrays", "interface", "dlpack", "errors", "process"]
 POOLED += ["models", "passes", "real_models", "onnx_cases"]
 POOLED += ["onnx", "onnx_operators", "tflite", "tflite_operators"]

@@ -15,7 +15,7 @@ WINOGRAD, FUSED, SUMS = "winograd4_32x32", "winograd4_fused_6x16_lean", "dense/w
 RING = "depthwise_ring_single_5x5_2x16"
 TILE, COLUMN = "depthwise_single_3x3_2x2", "depthwise_column_single_5x5_1x4"
 THIN, GROUPED, TABLE = "thin_split_2x4", "grouped4_3x3_4", "direct_constant_2x1"
-DEEP = "deep_4x32_8_lean"
+DEEP, VOLUME, SIGNAL = "deep_4x32_8_lean", "matrix_volume_64x64x16", "depthwise_signal_run4"
 DENSE = Case("conv2d", (1, 6, 8, 8), (8, 3, 3, 8), padding="same", activation="relu")
 WIDE = replace(DENSE, x=(1, 6, 8, 16), w=(16, 3, 3, 16))
 # Each kernel's family, and a layer that takes none of the paths below.
@@ -30,6 +30,11 @@ PLAIN = {
     GROUPED: ("dense/dense_grouped.metal", replace(DENSE, w=(8, 3, 3, 4))),
     TABLE: ("dense/dense_direct.metal", replace(DENSE, w=(4, 3, 3, 8))),
     DEEP: ("dense/dense_deep.metal", replace(DENSE, x=(1, 1, 2, 8), w=(8, 1, 1, 8))),
+    VOLUME: ("dense/matrix.metal", Case("conv3d", (1, 3, 4, 4, 8), (8, 2, 3, 3, 8))),
+    SIGNAL: (
+        "depthwise/depthwise_signal.metal",
+        Case("depthwise1d", (1, 8, 3), (3, 5, 1), padding="same", channels_first=True),
+    ),
     TILE: (
         "depthwise/depthwise_tile.metal",
         replace(DENSE, op="depthwise", x=(1, 4, 8, 8), w=(8, 3, 3, 1)),
@@ -65,7 +70,7 @@ MISTAKES = {
     "wrap": (SLOTS, {"padding_mode": "wrap"}, FOLD, "axis.wraps != 0", "false"),
     "edge": (SLOTS, {"padding_mode": "edge", "w": (8, 5, 5, 8)}, FOLD, "axis.lowest", "-9"),
     "groups": (SLOTS, {"x": (1, 6, 8, 16)}, LOADERS, " + part.group * gemm.conv.group_inputs", ""),
-    "a second image": (SLOTS, LARGE, LOADERS, "gemm.conv, corner.image,", "gemm.conv, 0,"),
+    "a second image": (SLOTS, LARGE, LOADERS, "gemm.conv, front.volume,", "gemm.conv, 0,"),
     "a second block of outputs":
         (SLOTS, {"w": (200, 3, 3, 8)}, "dense/weight_loader.h", "first_column + ", ""),
     "odd outputs":
@@ -121,6 +126,11 @@ MISTAKES = {
                                   "conv, start.quotient,", "conv, 0,"),
     "a ring that wraps round": (RING, {"x": (1, 400, 8, 8)}, "depthwise/depthwise_ring.metal",
                                 "HEIGHT - 1 ? 0 :", "HEIGHT - 1 ? 1 :"),
+    "dilated planes": (VOLUME, {"dilation": (2, 1, 1)}, LOADERS, " * conv.planes.dilation", ""),
+    "phases of planes": (VOLUME, {"op": "conv_transpose3d", "stride": (2, 1, 1)}, GEMM,
+                         " + uint(part.plane_phase)", ""),
+    "a ragged signal": (SIGNAL, {"x": (2, 3001, 3)}, "depthwise/depthwise_signal.metal",
+                        "at < start + 4", "at < start + 3"),
     "a second turn of inputs": (FUSED, {"x": (1, 6, 8, 200), "w": (16, 3, 3, 200)},
                                 "dense/winograd_fused.metal", "first + input.", "input."),
 }
@@ -175,6 +185,21 @@ def test_a_mistake_on_a_path_of_another_op_is_caught(tmp_path, op, file, old, ne
     only = "average" if op == "pooling" else "block_matrix_3x3_64" * (file == BLOCK)
     kernels = compile_kernels(shaders / family, only)
     assert "disagrees" in run(BUILD / f"test_{op}", STANDIN_REPLACEMENT=kernels).stdout
+
+
+@pytest.mark.parametrize(
+    ("old", "new"), [("turned + capacity", "0"), ("at.frame += p.first_stored", "at.channel = 0")]
+)
+def test_a_stream_whose_step_is_wrong_takes_two_launches(tmp_path, old, new):
+    shader = shutil.copytree(SHADERS, tmp_path / "shaders") / "stream/stream.metal"
+    edit(shader, old, new)
+    script = """
+        stream = mtlconv.Depthwise1d(np.ones((4, 2)), padding="causal", device="metal").stream()
+        with pytest.warns(RuntimeWarning, match="stream_outputs .*disagrees"):
+            sums = [stream([[1, 2]])[0, 1] for _ in range(9)]
+        assert sums == [2, 4, 6, *[8] * 6]
+    """
+    in_fresh_python(script, STANDIN_REPLACEMENT=compile_kernels(shader, "stream_outputs"))
 
 
 def test_a_tanh_that_overflows_is_caught(tmp_path):

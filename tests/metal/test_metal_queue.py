@@ -40,6 +40,35 @@ assert count("buffers") == buffers
     )
 
 
+def test_a_streams_frame_is_one_launch_and_no_buffer():
+    in_fresh_python(
+        """
+w, frame = np.ones((8, 3, 8)), mtlconv.to_device(np.ones((2, 1, 8), np.float32), device="metal")
+for layer in (
+    mtlconv.Conv1d(w, dilation=4, padding="causal", activation="gelu"),
+    mtlconv.Depthwise1d(w[0], stride=2),
+    mtlconv.ConvTranspose1d(w, stride=2),
+):
+    stream = layer.stream()
+    for _ in range(5):
+        stream(frame).numpy()
+    launches, buffers = count("dispatches"), count("buffers")
+    for _ in range(30):
+        stream(frame).numpy()
+    assert (count("dispatches") - launches, count("buffers")) == (30, buffers)
+"""
+    )
+
+
+def test_channels_first_depthwise_is_one_launch():
+    layer = mtlconv.Depthwise1d(np.ones((6, 1, 4)), padding="causal", layout="NCL", device="metal")
+    x = mtlconv.to_device(np.ones((2, 6, 37), np.float32), device="metal")
+    assert layer(x).numpy().max() == 4
+    launches = count("dispatches")
+    layer(x).numpy()
+    assert count("dispatches") - launches == 1
+
+
 def test_a_warm_model_makes_one_wait_and_no_buffer():
     """Its first result is finished some command buffers before its second."""
     in_fresh_python(

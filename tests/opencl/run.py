@@ -12,7 +12,7 @@ import mtlconv
 
 HERE = Path(__file__).parent
 NUMBERS = ["kernels", "ops", "hard", "vast", "vectors", "array_ops", "passes"]
-NUMBERS += ["device_passes", "real_models", "onnx_cases"]
+NUMBERS += ["device_passes", "real_models", "onnx_cases", "ranks", "streams"]
 INTERFACE = ["layers", "tensors", "arrays", "dlpack", "errors", "process", "memory", "models"]
 DEFAULTS = {
     "MTLCONV_TEST_DEVICES": "opencl",

@@ -79,4 +79,23 @@ inline Convolution draw_convolution(Random& random, int scale = 1) {
   return conv;
 }
 
+// The same, but a third are volumes, and some are signals with their channels first.
+inline Convolution draw_any_rank(Random& random, int scale = 1) {
+  Convolution conv = draw_convolution(random, scale);
+  Filter& f = conv.filter;
+  Images x = conv.x_images();
+  if (random.one_in(3)) {
+    f.has_planes = true;
+    f.planes = {random.between(1, 4), random.among({1, 1, 2, 3}), random.among({1, 1, 2})};
+    x.depth = random.between(1, 2 + scale);
+  } else if (f.depthwise() && !f.transposed && f.group_outputs() <= 8 && random.one_in(4)) {
+    conv.channels_first = true, f.rows = {};
+    x.width *= std::exchange(x.height, 1);
+  } else {
+    return conv;
+  }
+  conv.set_input(x, Padding::same(), 0, "draw", Layout::nhwc);
+  return conv;
+}
+
 }  // namespace mtlconv::test

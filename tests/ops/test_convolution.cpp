@@ -9,7 +9,7 @@ namespace mtlconv::test {
 namespace {
 
 Convolution draw_sliced(Random& random) {
-  Convolution conv = random.one_in(20) ? draw_deep(random) : draw_convolution(random);
+  Convolution conv = random.one_in(20) ? draw_deep(random) : draw_any_rank(random);
   const bool in_slots = random.one_in(3);  // As the kernels that copy 16 bytes at a time need.
   const auto slice = [&] {
     const Slice any = draw_slice(random);
@@ -25,7 +25,8 @@ void test_kernels_take_slices_in_place(int cases) {
   for (const std::string& name : check_every_kernel<Convolution>(cases, draw_sliced)) {
     // These read a row, or a window, as one run.
     const auto is = [&](const char* family) { return name.find(family) != std::string::npos; };
-    require(is("depthwise_grey") || is("_rgb_") || is("depthwise_dot"), name, " took no slice");
+    require(is("depthwise_grey") || is("_rgb_") || is("depthwise_dot") || is("_signal_"), name,
+            " took no slice");
   }
 }
 

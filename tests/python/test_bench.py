@@ -3,6 +3,7 @@
 import argparse
 import importlib.util
 import json
+from pathlib import Path
 import re
 
 import pytest
@@ -37,6 +38,23 @@ def layers(tmp_path):
     entries = [LAYER | {"name": op, "op": op, "groups": groups} for op, groups in ops.items()]
     (tmp_path / "layers.json").write_text(json.dumps(entries))
     return "--file", tmp_path / "layers.json", "--threads=1"
+
+
+@pytest.mark.parametrize("suite", ["signals", "volumes"])
+def test_other_ranks_agree_with_every_peer(suite, tmp_path):
+    entries = json.loads((Path(bench.__file__).parent / f"{suite}.json").read_text())
+    kinds = {(entry["op"], "channels_first" in entry): entry for entry in entries}
+    small = [
+        entry | {"input": [5] * len(entry["kernel"]) + [4], "out_channels": 4}
+        for entry in kinds.values()
+    ]
+    (tmp_path / "layers.json").write_text(json.dumps(small))
+    report = tmp_path / "report.json"
+    assert (
+        run(suite, "--file", tmp_path / "layers.json", "--threads=1", "--no-tune", "--json", report)
+        == 0
+    )
+    assert [row["skipped"] for row in json.loads(report.read_text())["rows"]] == [{}] * len(small)
 
 
 def test_layers_are_timed_saved_and_shown_again(layers, tmp_path, capsys):

@@ -48,7 +48,7 @@ def test_the_table_of_pytorch_s_operators():
     listed = re.findall(r"`(\w+)`", section.partition("|---")[2])
     names = {re.sub(r"^mtlconv::|\..*", "", name) for name in OPERATORS}
     # An entry stands for its variants too, as `clamp` does for `clamp_min`.
-    pairs = {(a, b) for a in listed for b in names if re.fullmatch(rf"{a}(_.*|\dd)?", b)}
+    pairs = {(a, b) for a in listed for b in names if re.fullmatch(rf"{a}(\dd)?(_.*)?", b)}
     assert {a for a, _ in pairs} == set(listed) and {b for _, b in pairs} == names
 
 

@@ -120,3 +120,13 @@ def test_resnet18(example, tmp_path):
     scaled = np.float32((images / 255 - (0.485, 0.456, 0.406)) / (0.229, 0.224, 0.225))
     model = mtlconv.trace(lambda x: resnet.resnet18(weights, x))
     assert_close(model(images), torch_resnet18(weights, scaled))
+
+
+def test_filter_wav(tmp_path):
+    signal, wavfile = pytest.importorskip("scipy.signal"), pytest.importorskip("scipy.io.wavfile")
+    sound = np.random.default_rng(0).integers(-9000, 9000, (10_000, 2), np.int16)
+    wavfile.write(tmp_path / "noise.wav", 8000, sound)
+    run("filter_wav", tmp_path, "noise.wav", "--cutoff=700")
+    rate, filtered = wavfile.read(tmp_path / "filtered.wav")
+    expected = ndimage.convolve1d(sound / 1, signal.firwin(255, 700, fs=8000), 0, mode="constant")
+    assert rate == 8000 and np.abs(filtered - expected).max() < 0.51

@@ -84,12 +84,14 @@ def test_modules_as_people_hold_them(kind, place):
 
 
 def test_a_refusal_lists_all_that_cannot_run():
-    odd = Wrapped(lambda m, x: x.cumsum(1).sin().sin())
+    odd = Wrapped(
+        lambda m, x: nn.functional.avg_pool3d(x, 1, divisor_override=2).cumsum(1).sin().sin()
+    )
     module = nn.Sequential(nn.Conv3d(1, 2, 1), nn.BatchNorm3d(2), odd)
     with pytest.raises(ValueError, match=r"^from_torch: ") as caught:
         mtlconv.from_torch(module)(np.ones((2, 1, 2, 2, 2)))
     text = str(caught.value)
-    for part in "convolution (1): it is 3-D", "cumsum (1), sin (2): not", "call eval()":
+    for part in "avg_pool3d (1): divisor_override", "cumsum (1), sin (2): not", "call eval()":
         assert part in text
     assert "it changes its own 1.running_mean" in text
 

@@ -9,7 +9,7 @@ from support import EMULATED, MODELS, require
 
 # Of the cases that use only our operators, these are refused, and no others.
 REFUSED = (
-    *("3d", "cubic", "antialias", "training_dropout"),
+    *("cubic", "antialias", "training_dropout"),
     *("test_mod_", "reduce_prod"),  # They run only on constants and sizes.
     "range_float",  # The size of its result depends on its input's value.
     "downsample_scales_linear_align_corners",  # onnxruntime gives another result.

@@ -219,10 +219,10 @@ def random_resize(g, x, rank, r):
     return g.Resize(x, None, scales, **options)
 
 
-@pytest.mark.parametrize("rank", [1, 2])
+@pytest.mark.parametrize("rank", [1, 2, 3])
 @pytest.mark.parametrize("make", [random_window, random_resize])
 def test_random_geometry(make, rank):
-    for seed in range(scaled(150)):
+    for seed in range(scaled(150 if rank < 3 else 60)):
         r, g = random.Random(seed), Graph(19)
         x = normal(1, 4, *(r.randint(7, 14) for _ in range(rank)))
         data = g.bytes(make(g, g.input(x.shape), rank, r))

@@ -55,6 +55,21 @@ def test_against_pytorch(device, op):
         np.testing.assert_allclose(layer(x.numpy()), module(x).detach(), 1e-4, 1e-4, err_msg=case)
 
 
+def test_a_subclass_that_pads_by_itself_is_followed():
+    torch = package("torch")
+
+    class Causal(torch.nn.Conv1d):
+        def forward(self, x):
+            return super().forward(torch.nn.functional.pad(x, (2, 0)))
+
+    module, x = Causal(4, 3, 3), torch.randn(1, 4, 10)
+    np.testing.assert_allclose(
+        mtlconv.from_torch(module, device="cpu")(x), module(x).detach(), atol=1e-5
+    )
+    with pytest.warns(RuntimeWarning, match="overrides forward"):
+        mtlconv.from_torch(module, layout="NLC")
+
+
 HARD = {
     "an STFT": Case("conv1d", (2, 2000, 1), (34, 512, 1), (160,), padding=((256, 256),)),
     "its inverse": Case(

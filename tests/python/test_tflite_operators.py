@@ -92,6 +92,16 @@ def windows(g, x):
     )
 
 
+def volumes(g, x):
+    x = g.RESHAPE(x, [2, 4, 3, 4, 2])
+    strides = {"strideD": 2, "strideH": 1, "strideW": 3}
+    options = {"dilationDFactor": 1, "dilationHFactor": 2, "dilationWFactor": 1, **strides}
+    for padding, shape in (SAME, [2, 7, 3, 12, 5]), (VALID, [2, 9, 5, 11, 5]):
+        options |= {"padding": padding, "fusedActivationFunction": RELU * padding}
+        yield g.CONV_3D(x, normal(3, 2, 2, 2, 5), normal(5), **options)
+        yield g.CONV_3D_TRANSPOSE(shape, normal(3, 2, 2, 5, 2), x, normal(5), **options)
+
+
 def mediapipe(g, x):
     for padding, shape in (SAME, (2, 8, 18, 3)), (VALID, (2, 10, 18, 3)):
         options = list(struct.pack("<3i", padding + 1, 3, 2))
@@ -99,7 +109,7 @@ def mediapipe(g, x):
         yield g.Convolution2DTransposeBias(x, w, b, custom=options, out=g.tensor(shape))
 
 
-GROUPS = [unary, binary, reductions, products, moves, windows, mediapipe]
+GROUPS = [unary, binary, reductions, products, moves, windows, volumes, mediapipe]
 
 
 def built(group, x=None):

@@ -105,6 +105,17 @@ FUNCTIONS = {
         for pool in (F.adaptive_avg_pool2d, F.adaptive_max_pool2d)
         for y, size in ((x, 1), (x, (3, 4)), (x[0], (4, 5)), (x, (11, None)))
     ],
+    "3-D pools": lambda x: (
+        *(F.max_pool3d(x, 3, 2, 1, ceil_mode=True), F.max_pool3d(x[None], (1, 2, 2), dilation=2)),
+        F.avg_pool3d(x[None], (2, 3, 3), 2, 1, ceil_mode=True, count_include_pad=False),
+        *(F.avg_pool3d(x, 3, 2, 1, ceil_mode=True), F.adaptive_avg_pool3d(x, (4, 3, 6))),
+        *(F.adaptive_max_pool3d(x[None], (3, 2, 5)), F.adaptive_avg_pool3d(x[None], 1)),
+    ),
+    "1-D and 3-D convolutions": lambda x: (
+        F.conv1d(x[0], torch.arange(27.0).to(x).reshape(9, 1, 3).sin(), padding=2, groups=9),
+        F.conv3d(x[None], torch.arange(108.0).to(x).reshape(2, 2, 3, 3, 3).sin(), None, (1, 2, 2), 1),
+        F.conv_transpose3d(x[None], torch.arange(48.0).to(x).reshape(2, 3, 2, 2, 2).sin(), None, 2),
+    ),
     "1-D pools": lambda x: (
         F.max_pool1d(x[0], 3, 2), F.avg_pool1d(x[0], 2), F.adaptive_avg_pool1d(x[0], 3),
     ),

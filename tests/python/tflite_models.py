@@ -8,6 +8,7 @@ from runtimes import package
 OPTIONS = {
     **dict.fromkeys(("AVERAGE_POOL_2D", "MAX_POOL_2D"), "Pool2D"),
     **dict.fromkeys(("MEAN", "REDUCE_MAX", "REDUCE_MIN", "SUM"), "Reducer"),
+    "CONV_3D_TRANSPOSE": "Conv3D",
     "BATCH_MATMUL": "BatchMatMul",
 }
 SAME, VALID = 0, 1

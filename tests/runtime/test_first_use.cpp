@@ -13,7 +13,7 @@ void test_a_sample_is_small_and_takes_the_same_paths(const Backend& backend) {
   std::vector<double> works;
   for (unsigned seed = 0; seed < 300; ++seed) {
     Random random(seed);
-    const Convolution conv = draw_convolution(random, 16);
+    const Convolution conv = seed % 4 ? draw_convolution(random, 16) : draw_any_rank(random, 8);
     const Choices choices = rank(backend, conv);
     for (const Choice& real : {choices[0], choices[random.between(0, int(choices.size()) - 1)]}) {
       Choice choice = real;

@@ -31,7 +31,8 @@ Tensor pool(const char* name, Pooling::Kind kind, const Tensor& x, Pair size,
   const Images images = images_of(name, x);
   const Pair stride = options.stride.value_or(size);
   const Padding& padding = options.padding;
-  if (padding.is_causal || padding.axes > 2) refuse(name, "padding must be for rows and columns");
+  if (padding.is_causal || padding.values % 3 == 0)
+    refuse(name, "padding must be for rows and columns");
   check_pair(name, "size", size, 1, kMost), check_pair(name, "stride", stride, 1, kMost);
   check_pair(name, "dilation", options.dilation, 1, kMost / std::max(size.rows, size.columns));
   check_pair(name, "padding", {padding.top, padding.bottom}, 0, kMost);

@@ -87,7 +87,8 @@ class BlockKernel final : public Kernel {
       const Method* best = nullptr;
       double least = INFINITY;
       for (const Method* method : methods_) {
-        const double cycles = method->supports(conv) ? method->cycles(conv) : INFINITY;
+        const double cycles =
+            method->takes_form(conv) && method->supports(conv) ? method->cycles(conv) : INFINITY;
         if (cycles < least) best = method, least = cycles;
       }
       if (!best || !best->is_banded()) return {};

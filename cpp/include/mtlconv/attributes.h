@@ -5,7 +5,7 @@
 
 #include <optional>
 #include <string>
-#include <utility>
+#include <tuple>
 
 namespace mtlconv {
 
@@ -65,13 +65,17 @@ struct Sizes : Pair {
 
 /// Pixels added around the input, or, for a transposed op, cropped from the output.
 struct Padding {
-  Padding(std::int64_t all = 0) : Padding(all, all, all) { axes = 0; }
+  Padding(std::int64_t all = 0) : Padding(all, all, all) { values = 1; }
   /// In 1-D these are (left, right).
-  Padding(std::int64_t rows, std::int64_t columns) : Padding(rows, rows, columns, columns) {}
+  Padding(std::int64_t rows, std::int64_t columns) : Padding(rows, rows, columns, columns) {
+    values = 2;
+  }
   Padding(std::int64_t above, std::int64_t below, std::int64_t before, std::int64_t after)
       : top(above), bottom(below), left(before), right(after) {}
   Padding(std::int64_t planes, std::int64_t rows, std::int64_t columns)
-      : Padding(planes, planes, rows, rows, columns, columns) {}
+      : Padding(planes, planes, rows, rows, columns, columns) {
+    values = 3;
+  }
   Padding(std::int64_t ahead, std::int64_t behind, std::int64_t above, std::int64_t below,
           std::int64_t before, std::int64_t after)
       : top(above),
@@ -80,7 +84,7 @@ struct Padding {
         right(after),
         front(ahead),
         back(behind),
-        axes(3) {}
+        values(6) {}
   /// As in TensorFlow, at every stride: the odd pixel goes at the end.
   static Padding same() {
     Padding padding;
@@ -93,10 +97,20 @@ struct Padding {
     padding.is_causal = true;
     return padding;
   }
+  // It unpacks as the 2-D sides and is_same.
+  template <std::size_t kIndex>
+  auto& get() {
+    return std::get<kIndex>(std::tie(top, bottom, left, right, is_same));
+  }
+  template <std::size_t kIndex>
+  auto& get() const {
+    return std::get<kIndex>(std::tie(top, bottom, left, right, is_same));
+  }
+
   std::int64_t top, bottom, left, right;
   bool is_same = false, is_causal = false;
   std::int64_t front = 0, back = 0;
-  int axes = 2;  ///< That were given, or 0 for any.
+  int values = 4;  ///< That were given.
 };
 
 /// What the padding holds, as in numpy.pad.
@@ -175,4 +189,10 @@ struct std::tuple_size<mtlconv::Sizes> : std::integral_constant<std::size_t, 2> 
 template <std::size_t kIndex>
 struct std::tuple_element<kIndex, mtlconv::Sizes> {
   using type = std::int64_t;
+};
+template <>
+struct std::tuple_size<mtlconv::Padding> : std::integral_constant<std::size_t, 5> {};
+template <std::size_t kIndex>
+struct std::tuple_element<kIndex, mtlconv::Padding> {
+  using type = std::conditional_t<kIndex == 4, bool, std::int64_t>;
 };
