@@ -1,6 +1,8 @@
 // Seeded convolutions, most of them of the kinds that have kernels of their own.
 #pragma once
 
+#include <utility>
+
 #include "ops/convolution.h"
 #include "support.h"
 

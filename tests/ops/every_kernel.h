@@ -4,6 +4,7 @@
 #include "api/access.h"
 #include "checks.h"
 #include "ops/block.h"
+#include "ops/stream_step.h"
 #include "runtime/trial.h"
 
 namespace mtlconv::test {
@@ -53,9 +54,9 @@ std::vector<std::string> check_every_kernel(int count, Draw draw, const char* on
     for (int seed = 0; seed < count && !only; ++seed) {
       Random random(seed);
       const Op op = draw(random);
-      // Only a block may have no kernel.
+      // Only a block or a stream's step may have no kernel.
       const Choices choices = rank(backend, op);
-      if (typeid(Op) != typeid(Block) || !choices.empty())
+      if ((typeid(Op) != typeid(Block) && typeid(Op) != typeid(StreamStep)) || !choices.empty())
         check_choice(backend, op, choices.at(0), seed);
     }
   }

@@ -2,7 +2,6 @@
 // usage: test_stream [CASES_FOR_EACH_KERNEL]
 #include "ops/convolutions.h"
 #include "ops/every_kernel.h"
-#include "ops/stream_step.h"
 
 namespace mtlconv::test {
 namespace {

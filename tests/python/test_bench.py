@@ -3,8 +3,8 @@
 import argparse
 import importlib.util
 import json
-from pathlib import Path
 import re
+from pathlib import Path
 
 import pytest
 

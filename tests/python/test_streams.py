@@ -133,7 +133,8 @@ def test_kinds_ranks_and_types(device):
     later = stream(mtlconv.to_device(np.array([[3], [4]], np.float32), device=device))
     assert isinstance(later, mtlconv.Tensor)
     assert_same(later, np.array([[6], [9]], np.float16))
-    assert isinstance(rest := stream.flush(), mtlconv.Tensor)
+    rest = stream.flush()
+    assert isinstance(rest, mtlconv.Tensor)
     assert_same(rest, np.array([[7]], np.float16))
     # The next signal may differ in everything, and `reset` drops it.
     assert stream(np.ones((2, 3, 5), np.uint8)).shape == (2, 2, 5)

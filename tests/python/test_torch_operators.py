@@ -113,7 +113,7 @@ FUNCTIONS = {
     ),
     "1-D and 3-D convolutions": lambda x: (
         F.conv1d(x[0], torch.arange(27.0).to(x).reshape(9, 1, 3).sin(), padding=2, groups=9),
-        F.conv3d(x[None], torch.arange(108.0).to(x).reshape(2, 2, 3, 3, 3).sin(), None, (1, 2, 2), 1),
+        F.conv3d(x[None], torch.arange(108.0).to(x).view(2, 2, 3, 3, 3).sin(), None, (1, 2, 2), 1),
         F.conv_transpose3d(x[None], torch.arange(48.0).to(x).reshape(2, 3, 2, 2, 2).sin(), None, 2),
     ),
     "1-D pools": lambda x: (
