@@ -87,8 +87,8 @@ Padding read_padding(const Argument& padding, int rank) {
   constexpr const char* kRules[] = {
       "be 'valid', 'same', 'causal', an integer or (left, right)",
       "be 'valid', 'same', an integer, (rows, columns) or ((top, bottom), (left, right))",
-      "be 'valid', 'same', an integer, (planes, rows, columns) or ((front, back), (top, bottom), "
-      "(left, right))"};
+      ("be 'valid', 'same', an integer, (planes, rows, columns) or ((front, back), (top, bottom), "
+       "(left, right))")};
   const char* rule = kRules[rank - 1];
   if (padding.is_text()) {
     const std::string_view name = padding.text(rule);

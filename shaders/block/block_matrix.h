@@ -8,7 +8,6 @@
 
 struct BlockParams {
   uint first_group;
-  Gemm gemm;  // With the depthwise layer's axes, the block's pitches and the last layer's columns.
   EpilogueParams epilogue;
   MatrixGrid grid;
   InnerActivation expanded;
@@ -22,6 +21,7 @@ struct BlockParams {
   uint residual_pitch;
   uint residual_first;  // The outputs that have one.
   uint residual_channels;
+  Gemm gemm;  // With the depthwise layer's axes, the block's pitches and the last layer's columns.
 };
 
 // Whether it projects; taps and stride of the depthwise layer; BM, BN, BK; the expansion's depth at

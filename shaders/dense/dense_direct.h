@@ -5,10 +5,10 @@
 
 struct DirectParams {
   uint first_group;
-  Gemm gemm;
   EpilogueParams epilogue;
   Blocks blocks;
   ColumnList columns;
+  Gemm gemm;
 };
 
 // Where the weights are read from.

@@ -7,7 +7,6 @@
 // tiles of `gemm.conv` are its tiles of positions.
 struct ThinParams {
   uint first_group;
-  Gemm gemm;
   EpilogueParams epilogue;
   Blocks blocks;
   Divisor column_lanes;
@@ -27,6 +26,7 @@ struct ThinParams {
   uint plane;       // From one four's patch to the next one's, in slots.
   uint pixel_step;  // From one pixel that a thread stages to its next.
   ColumnList columns;
+  Gemm gemm;
 };
 
 // Positions and columns of a thread, most input channels (4: any multiple of 4), threads, slots of

@@ -21,14 +21,16 @@ struct GemmAxis {
   Phase phases[MAX_PHASES];
 };
 
+// It comes last in a kernel's parameters, and what only volumes read comes last in it: each further
+// stretch of constant memory that a small launch touches adds to its time.
 struct Gemm {
-  Conv conv;
-  GemmAxis rows;
-  GemmAxis columns;
-  uint M;  // Positions, over the whole batch.
+  uint scatters;  // Whether outputs are placed by phase.
+  uint M;         // Positions, over the whole batch.
   uint N;
   Divisor tap_columns[2];  // The two widths that a phase's window can have, the larger first.
-  uint scatters;           // Whether outputs are placed by phase.
+  GemmAxis rows;
+  GemmAxis columns;
+  Conv conv;
   GemmAxis planes;         // Their phases are never merged.
   Divisor tap_heights[2];  // As tap_columns.
 };

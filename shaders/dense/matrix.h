@@ -5,13 +5,13 @@
 
 struct MatrixParams {
   uint first_group;
-  Gemm gemm;
   EpilogueParams epilogue;
   MatrixGrid grid;
   Divisor tap_rows;   // Of the weights: the same as group_inputs.
   uint masks_taps;    // Whether windows are padded with zeros and span at most MASKED_TAPS.
   uint in_pairs;      // Whether a group's channels can be read in twos.
   uint stores_tiles;  // Whether whole tiles of sums are float32 results as they stand.
+  Gemm gemm;
 };
 
 #define MASKED_TAPS 15

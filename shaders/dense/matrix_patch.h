@@ -5,7 +5,6 @@
 
 struct PatchParams {
   uint first_group;
-  Gemm gemm;
   EpilogueParams epilogue;
   MatrixGrid grid;
   Divisor strips;  // In an image.
@@ -17,6 +16,7 @@ struct PatchParams {
   uint pitch;           // From one chunk to the next, in slots.
   uint pair_slots;
   uint total_inputs;
+  Gemm gemm;
 };
 
 // BM, BN, units in a step, WM, WN, stages, KB of threadgroup memory. The patch takes what the

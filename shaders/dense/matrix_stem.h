@@ -5,7 +5,6 @@
 
 struct StemParams {
   uint first_group;
-  Gemm gemm;
   EpilogueParams epilogue;
   MatrixGrid grid;
   uint tile_shift;  // The logarithm of BM.
@@ -14,6 +13,7 @@ struct StemParams {
   uint units;
   uint patch_rows;
   uint pitch;  // From one row of the patch to the next, in slots.
+  Gemm gemm;
 };
 
 #define STEM_STRIP 8

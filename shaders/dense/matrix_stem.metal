@@ -17,7 +17,7 @@ METAL_FUNC void convolve_stem(Source<half> x, Source<half> weights, Source<float
                               Source<half> residual, Sink<half> y, Sink<float> partials,
                               CONSTANT(StemParams) p, Position at, Shared shared) {
   const Division across = divide(at.group, p.grid.column_blocks);
-  Block block = {across.quotient * uint(TILES * BM), across.remainder * uint(BN), 0, 0, {0, 0, 0}};
+  Block block = {across.quotient * uint(TILES * BM), across.remainder * uint(BN), 0, 0, {}};
   const Shared own_bias = advance(shared, KB * 64 - MATRIX_BIAS_SLOTS(LEAN_TILES, 2, BN));
   load_bias<half, BN, 32 * WM>(own_bias, bias, block, at.tid, p);
   // Weights that fit one stage need no second.

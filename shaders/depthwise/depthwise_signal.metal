@@ -42,7 +42,7 @@ METAL_FUNC void add_spread(thread float (&sums)[COUNT], Signal<T> own, CONSTANT(
     }
     read_together(inputs, own.x, offsets, wanted);
     UNROLL for (int i = 0; i < TAPS * COUNT; ++i) {
-      sums[i % COUNT] = fma(inputs[i], weights[i / COUNT], sums[i % COUNT]);
+      sums[uint(i) % COUNT] = fma(inputs[i], weights[i / COUNT], sums[uint(i) % COUNT]);
     }
   }
 }
@@ -87,7 +87,7 @@ METAL_FUNC void add_run(thread float (&sums)[COUNT], Signal<T> own, int output,
       // A zero weight would let a NaN in from outside the window.
       if (!inside(first + t, axis.taps)) continue;
       UNROLL for (int i = 0; i < COUNT; ++i) {
-        sums[i] = fma(inputs[(i + t) / 4][(i + t) % 4], weights[t], sums[i]);
+        sums[i] = fma(inputs[(i + t) / 4][(i + t) & 3], weights[t], sums[i]);
       }
     }
     float4 next = inputs[FOURS];  // A plain shift would become a memmove, through the stack.

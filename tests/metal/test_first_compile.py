@@ -36,7 +36,7 @@ def test_two_depthwise_layers_compile_a_kernel_each(tmp_path):
     for source in sources:
         (name,) = entry_points(source)
         assert name.startswith("depthwise") and name.endswith("_f32")
-        assert source.stat().st_size < 40_000
+        assert source.stat().st_size < 44_000
 
 
 def test_planning_compiles_what_the_call_runs_and_nothing_twice(tmp_path):

@@ -77,7 +77,7 @@ def test_every_barrier_is_missed_when_removed(shaders, file, span):
 
     def misses_it(path, kernel):
         replacement = compile_kernels(path, f"{kernel}_f")
-        if path.parent.name in ("reduce", "normalize", "matmul"):
+        if path.parent.name in ("reduce", "normalize", "matmul", "stream"):
             result = run(BUILD / f"test_{path.parent.name}", STANDIN_REPLACEMENT=replacement)
         elif path.parent.name == "block" or "gated" in kernel:
             only = "squeeze" if kernel == "excite" else kernel

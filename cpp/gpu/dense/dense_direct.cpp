@@ -43,9 +43,9 @@ struct DenseDirect : Variant {
 
   Launch launch(const Convolution& conv, int threads, int) const {
     const Lowered lowered = lower(conv);
-    const DirectParams p = {0, lowered.gemm, epilogue_params(conv),
+    const DirectParams p = {0, epilogue_params(conv),
                             blocks_of(lowered.parts, lowered.gemm.N, 4 * slices),
-                            list_columns(lowered)};
+                            list_columns(lowered), lowered.gemm};
     const int64_t tiles = ceil_div<int64_t>(p.gemm.M, pixels), blocks = p.blocks.all.value;
     const int64_t groups = together ? ceil_div<int64_t>(tiles, threads) * blocks
                                     : ceil_div<int64_t>(tiles * blocks, threads);

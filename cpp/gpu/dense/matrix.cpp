@@ -43,14 +43,9 @@ struct Matrix : Variant {
     const int inputs = conv.filter.group_inputs();
     const bool masks = form == Form::images && !lowered.gemm.conv.folds &&
                        std::max(lowered.down.reach, lowered.across.reach) < MASKED_TAPS;
-    MatrixParams p = {0,
-                      lowered.gemm,
-                      epilogue_params(conv),
-                      matrix_grid(conv, lowered, bn, splits),
-                      divisor(inputs),
-                      masks,
-                      inputs_come_in(conv, 2),
-                      stores_tiles(conv, lowered.gemm, splits)};
+    MatrixParams p = {
+        0,     epilogue_params(conv),   matrix_grid(conv, lowered, bn, splits),   divisor(inputs),
+        masks, inputs_come_in(conv, 2), stores_tiles(conv, lowered.gemm, splits), lowered.gemm};
     if (!on_apple) pack_results(p.grid, conv, p.gemm, bn / wn, true);
     const int64_t steps = ceil_div<int64_t>(lowered.most_depth, bk) / splits;
     return {

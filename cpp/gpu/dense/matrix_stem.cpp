@@ -66,7 +66,6 @@ struct MatrixStem : Variant {
     gemm.M = uint(positions);
     const Patch patch = patch_of(lowered);
     StemParams p = {0,
-                    gemm,
                     epilogue_params(conv),
                     matrix_grid(conv, lowered, bn, 1),
                     uint(__builtin_ctz(bm)),
@@ -74,7 +73,8 @@ struct MatrixStem : Variant {
                     divisor(patch.chunks),
                     uint(patch.units),
                     uint(patch.rows),
-                    uint(patch.pitch)};
+                    uint(patch.pitch),
+                    gemm};
     if (!on_apple) pack_results(p.grid, conv, gemm, bn, false);
     return {bytes_of(p), groups_in(p.grid, positions, tiles * bm), repeated(tile_work(p)),
             lowered.paths(
