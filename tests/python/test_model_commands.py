@@ -149,7 +149,7 @@ def test_bench_times_core_ml_where_onnxruntime_has_it(run, monkeypatch):
 
 def test_bench_models(run, tmp_path, monkeypatch):
     pytest.importorskip("onnxruntime")
-    assert "`make models`" in run("bench", "models")[0]
+    assert "`make models`" in run("bench", "models", "--device=cpu")[0]
     words = "bench", "models", "--file=list.json", "--rounds=1", "--no-tune", "--device=cpu"
     for listed, message in [
         ("{", "must be JSON of the form"),
