@@ -27,7 +27,7 @@ Choices selected_choices(const Convolution& conv) {
 Window draw_window(Random& random, bool transposed, bool common) {
   Window window;
   if (common) {
-    window.stride = transposed ? random.among({1, 2, 2, 3, 4}) : 1;
+    window.stride = transposed ? random.among({1, 2, 2, 3, 4, 8}) : 1;
     window.size = random.between(window.stride, 3 * window.stride);
   } else {
     window.size = random.among({1, 1, 2, 3, 3, 3, 4, 5, 5, 6, 7, 8, 11, 15});

@@ -52,14 +52,20 @@ struct GemmTile {
     }
   }
 
-  MTLCONV_INLINE static void accumulate(Sums& sums, const Pixels& pixels, const GemmArguments& a,
-                                        Index plane) {
+  // One loop goes through the rows of all planes: a further level slows an image's short sums.
+  MTLCONV_INLINE static void accumulate(Sums& sums, const Pixels& pixels, const GemmArguments& a) {
     const int tail = int(a.depth & (kFold - 1));
-    for (Index row = 0; row < a.rows.count; ++row) {
+    Index row_input = 0, row_weights = 0, rows_left = a.rows.count;
+    for (Index lines = a.planes.count * a.rows.count; lines > 0;
+         --lines, row_weights += a.rows.weight_step, row_input += a.rows.x_step) {
+      if (__builtin_expect(rows_left-- == 0, 0)) {
+        rows_left += a.rows.count;
+        row_weights += a.planes.weight_step - a.rows.count * a.rows.weight_step;
+        row_input += a.planes.x_step - a.rows.count * a.rows.x_step;
+      }
       for (Index column = 0; column < a.columns.count; ++column) {
-        const float* weights = a.weights + plane * a.planes.weight_step + row * a.rows.weight_step +
-                               column * a.columns.weight_step;
-        Index input = plane * a.planes.x_step + row * a.rows.x_step + column * a.columns.x_step;
+        const float* weights = a.weights + (row_weights + column * a.columns.weight_step);
+        Index input = row_input + column * a.columns.x_step;
         const Index end = input + a.depth - tail;
         do {
           multiply<false>(sums, pixels, input, weights);
@@ -180,7 +186,7 @@ struct GemmTile {
       if (kFold == 1 && kVectors > 2 && kSums > 12 && a.next_weights) {
         accumulate_and_fetch(sums, pixels, a, a.first_tile + first / kPixels);
       } else {
-        for (Index plane = 0; plane < a.planes.count; ++plane) accumulate(sums, pixels, a, plane);
+        accumulate(sums, pixels, a);
       }
       write(sums, a.y_offsets + first, a, direct);
     }

@@ -14,7 +14,7 @@
 namespace mtlconv::cpu {
 namespace {
 
-constexpr int kMaxStride = 4, kMaxInputs = 4096;
+constexpr int kMaxStride = 8, kMaxInputs = 4096;
 constexpr Index kPointFloats = 512 << 10, kChannelsAtOnce = 128;  // They bound the scratch.
 constexpr float kZeros[kMaxInputs] = {};
 
