@@ -204,6 +204,7 @@ struct SignalArguments {
   const Index* offsets;
   const float* weights;
   Index taps, count;
+  bool adjacent;  // Whether the offsets count up by one.
   float bias, low, high;
   float* y;
   std::uintptr_t next;  // As many floats from here on are fetched meanwhile. Any address will do.

@@ -203,6 +203,10 @@ Convolution draw_channels_first(Random& random) {
   for (;;) {
     Convolution p = draw_problem(random);
     p.filter.rows = {}, p.in_height = p.out_height = 1, p.pad_top = 0;
+    if (random.one_in(2)) {  // Taps that are a vector apart.
+      const int more = random.between(1, 70);
+      p.filter.columns.size += more, p.in_width += more * p.filter.columns.dilation;
+    }
     if ((p.channels_first = p.suits_channels_first())) return p;
   }
 }

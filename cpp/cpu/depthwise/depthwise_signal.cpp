@@ -48,6 +48,7 @@ class DepthwiseSignal final : public Executable {
     const auto [stride, apart] = stage_.strands;
     for (Index tap = 0; tap < along_.taps; ++tap) {
       offsets_.push_back(tap % stride * stage_.pitch + tap / stride * apart);
+      adjacent_ = adjacent_ && offsets_.back() == tap;
     }
   }
 
@@ -114,9 +115,16 @@ class DepthwiseSignal final : public Executable {
     const Constants& weights = weights_->values;
     const Index channel = signal % conv_.filter.out_channels, count = stretch.size();
     const Index offset = signal * conv_.out_width + stretch.begin;
-    SignalArguments a = {staged,      offsets_.data(), &weights[kTaps][channel * along_.taps],
-                         along_.taps, count,           weights[kBias][channel],
-                         -INFINITY,   INFINITY,        sums,
+    SignalArguments a = {staged,
+                         offsets_.data(),
+                         &weights[kTaps][channel * along_.taps],
+                         along_.taps,
+                         count,
+                         adjacent_,
+                         weights[kBias][channel],
+                         -INFINITY,
+                         INFINITY,
+                         sums,
                          next};
     if (epilogue.only_clamps && !epilogue.half) {
       a.low = epilogue.low, a.high = epilogue.high, a.y = static_cast<float*>(epilogue.y) + offset;
@@ -135,6 +143,7 @@ class DepthwiseSignal final : public Executable {
   const double cycles_;
   const std::shared_ptr<const SignalWeights> weights_;
   std::vector<Index> offsets_;  // Of each tap in the stage.
+  bool adjacent_ = true;
 };
 
 class DepthwiseSignalMethod final : public Method {

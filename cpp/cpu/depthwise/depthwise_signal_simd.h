@@ -7,6 +7,25 @@ namespace mtlconv::cpu {
 namespace {
 
 template <int kVectors>
+MTLCONV_INLINE void add_tap(Floats (&sums)[kVectors], const float* x, float tap) {
+  const Floats weight = splat(tap);
+  MTLCONV_UNROLL
+  for (int v = 0; v < kVectors; ++v) sums[v] = multiply_add(load(x + v * kLanes), weight, sums[v]);
+}
+
+// Most loads span two cache lines, so two taps that are a vector apart share theirs.
+template <int kVectors>
+MTLCONV_INLINE void add_pair(Floats (&sums)[kVectors], const float* x, const float* taps) {
+  const Floats weight = splat(taps[0]), later = splat(taps[kLanes]);
+  MTLCONV_UNROLL
+  for (int v = 0; v <= kVectors; ++v) {
+    const Floats input = load(x + v * kLanes);
+    if (v < kVectors) add_product(sums[v], input, weight);
+    if (v > 0) add_product(sums[v - 1], input, later);
+  }
+}
+
+template <int kVectors>
 MTLCONV_INLINE void filter_vectors(const SignalArguments& a, Index first, int lanes = kLanes) {
   Floats sums[kVectors];
   MTLCONV_UNROLL
@@ -16,13 +35,13 @@ MTLCONV_INLINE void filter_vectors(const SignalArguments& a, Index first, int la
     __builtin_prefetch(
         reinterpret_cast<const void*>(a.next + (first + v * kLanes) * sizeof(float)));
   }
-  for (Index tap = 0; tap < a.taps; ++tap) {
-    const float* const x = a.x + (a.offsets[tap] + first);
-    const Floats weight = splat(a.weights[tap]);
-    MTLCONV_UNROLL
-    for (int v = 0; v < kVectors; ++v)
-      sums[v] = multiply_add(load(x + v * kLanes), weight, sums[v]);
+  Index tap = 0;
+  for (; a.adjacent && tap + kLanes < a.taps; tap += 2 * kLanes) {
+    const Index paired = lesser<Index>(tap + kLanes, a.taps - kLanes);
+    for (Index i = tap; i < paired; ++i) add_pair(sums, a.x + (i + first), a.weights + i);
+    for (Index i = paired; i < tap + kLanes; ++i) add_tap(sums, a.x + (i + first), a.weights[i]);
   }
+  for (; tap < a.taps; ++tap) add_tap(sums, a.x + (a.offsets[tap] + first), a.weights[tap]);
   MTLCONV_UNROLL
   for (int v = 0; v < kVectors; ++v) {
     const Floats result = clamp(sums[v], a.low, a.high);
