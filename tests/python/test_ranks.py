@@ -10,7 +10,6 @@ import mtlconv
 from mtlconv import ops
 from mtlconv._cases import Case, Trial
 from mtlconv._layers import LAYERS
-from runtimes import package
 from support import EMULATED, assert_every_kernel, assert_right, assert_same, call, some_cases
 
 OPS = [op for op in LAYERS if op.endswith(("1d", "3d"))]
@@ -28,46 +27,6 @@ def test_the_planners_choice_is_right(device, op):
     for case in some_cases(op, 80):
         trial = Trial(case)
         assert_right(trial, trial.run(device))
-
-
-@each_op
-def test_against_pytorch(device, op):
-    torch = package("torch")
-    modes = {"zeros": "zeros", "edge": "replicate", "reflect": "reflect", "wrap": "circular"}
-    for case in some_cases(op, 30):
-        torch.manual_seed(case.seed)
-        options = {"stride": case.stride, "dilation": case.dilation, "groups": case.groups}
-        options["padding"] = [min(case.sides(i)[0], case.x[1 + i] - 1) for i in range(case.rank)]
-        if case.is_transposed:
-            options["padding"] = [
-                min(pad, (case.span(i) - 1) // 2) for i, pad in enumerate(options["padding"])
-            ]
-            options["output_padding"] = (np.minimum(case.output_padding, case.stride) // 2).tolist()
-        else:
-            options["padding_mode"] = modes.get(case.padding_mode, "zeros")
-            spans = [case.span(i) - 2 * options["padding"][i] for i in range(case.rank)]
-            case = replace(case, x=(case.x[0], *map(max, case.x[1:-1], spans), case.x[-1]))
-        kind = getattr(torch.nn, f"Conv{'Transpose' * case.is_transposed}{case.rank}d")
-        module = kind(case.x[-1], case.w[0], case.w[1:-1], bias=case.bias, **options).double()
-        x = torch.randn(case.x, dtype=torch.float64).movedim(-1, 1)
-        layer = mtlconv.from_torch(module, device=device)
-        assert isinstance(layer, mtlconv.Layer)
-        np.testing.assert_allclose(layer(x.numpy()), module(x).detach(), 1e-4, 1e-4, err_msg=case)
-
-
-def test_a_subclass_that_pads_by_itself_is_followed():
-    torch = package("torch")
-
-    class Causal(torch.nn.Conv1d):
-        def forward(self, x):
-            return super().forward(torch.nn.functional.pad(x, (2, 0)))
-
-    module, x = Causal(4, 3, 3), torch.randn(1, 4, 10)
-    np.testing.assert_allclose(
-        mtlconv.from_torch(module, device="cpu")(x), module(x).detach(), atol=1e-5
-    )
-    with pytest.warns(RuntimeWarning, match="overrides forward"):
-        mtlconv.from_torch(module, layout="NLC")
 
 
 HARD = {

@@ -1,10 +1,13 @@
 """PyTorch's modules, tensors and types. Agreeing with it also checks the reference."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 import mtlconv
-from support import assert_same
+from mtlconv._layers import LAYERS
+from support import assert_same, some_cases
 
 MODULES = [
     ("Conv2d", (3, 8, 3), {"padding": 1}),
@@ -39,6 +42,43 @@ def test_from_torch(torch, device, name, sizes, options):
     nhwc = mtlconv.from_torch(module, layout="NHWC", activation="relu", device=device)
     y = nhwc(x.permute(0, 2, 3, 1))
     np.testing.assert_allclose(y, expected.relu().permute(0, 2, 3, 1).numpy(), atol=1e-5)
+
+
+@pytest.mark.parametrize("op", [op for op in LAYERS if op.endswith(("1d", "3d"))])
+def test_random_signals_and_volumes(torch, device, op):
+    modes = {"zeros": "zeros", "edge": "replicate", "reflect": "reflect", "wrap": "circular"}
+    for case in some_cases(op, 30):
+        torch.manual_seed(case.seed)
+        options = {"stride": case.stride, "dilation": case.dilation, "groups": case.groups}
+        options["padding"] = [min(case.sides(i)[0], case.x[1 + i] - 1) for i in range(case.rank)]
+        if case.is_transposed:
+            options["padding"] = [
+                min(pad, (case.span(i) - 1) // 2) for i, pad in enumerate(options["padding"])
+            ]
+            options["output_padding"] = (np.minimum(case.output_padding, case.stride) // 2).tolist()
+        else:
+            options["padding_mode"] = modes.get(case.padding_mode, "zeros")
+            spans = [case.span(i) - 2 * options["padding"][i] for i in range(case.rank)]
+            case = replace(case, x=(case.x[0], *map(max, case.x[1:-1], spans), case.x[-1]))
+        kind = getattr(torch.nn, f"Conv{'Transpose' * case.is_transposed}{case.rank}d")
+        module = kind(case.x[-1], case.w[0], case.w[1:-1], bias=case.bias, **options).double()
+        x = torch.randn(case.x, dtype=torch.float64).movedim(-1, 1)
+        layer = mtlconv.from_torch(module, device=device)
+        assert isinstance(layer, mtlconv.Layer)
+        np.testing.assert_allclose(layer(x.numpy()), module(x).detach(), 1e-4, 1e-4, err_msg=case)
+
+
+def test_a_subclass_that_pads_by_itself_is_followed(torch):
+    class Causal(torch.nn.Conv1d):
+        def forward(self, x):
+            return super().forward(torch.nn.functional.pad(x, (2, 0)))
+
+    module, x = Causal(4, 3, 3), torch.randn(1, 4, 10)
+    np.testing.assert_allclose(
+        mtlconv.from_torch(module, device="cpu")(x), module(x).detach(), atol=1e-5
+    )
+    with pytest.warns(RuntimeWarning, match="overrides forward"):
+        mtlconv.from_torch(module, layout="NLC")
 
 
 def test_from_torch_takes_bfloat16(torch):
