@@ -40,16 +40,10 @@ def from_torch(module: Any, **options: Any) -> Any:
         return _model(module, **options)
     # A subclass that pads by itself is how causal layers are written. A 2-D one stays a layer,
     # for the programs that expect one.
-    suits_model = len(module.kernel_size) != 2 and options.keys() <= {
-        "device",
-        "dtype",
-        "precision",
-    }
-    return (
-        _model(module, **options)
-        if suits_model and any(_departures(module))
-        else _layer(module, options)
-    )
+    suits_model = options.keys() <= {"device", "dtype", "precision"}
+    if suits_model and len(module.kernel_size) != 2 and any(_departures(module)):
+        return _model(module, **options)
+    return _layer(module, options)
 
 
 def _plain_class(module: Any) -> Any:

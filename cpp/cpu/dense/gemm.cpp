@@ -42,8 +42,8 @@ struct Gemm::PixelClass {
 // Where a region's inputs can be read as float32, if anywhere.
 struct Gemm::View {
   const float* x;
-  Index origin, image_pitch, plane_pitch,
-      row_pitch;  // The first is the offset of the whole input's start.
+  Index origin;  // The offset of the whole input's start.
+  Index image_pitch, plane_pitch, row_pitch;
 };
 
 struct Gemm::Scratch {

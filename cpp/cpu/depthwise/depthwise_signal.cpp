@@ -159,7 +159,7 @@ class DepthwiseSignalMethod final : public Method {
     const SignalStage stage(along, stretches[0].size());
     const double staging =
         stage.runs * (40 + stage.pitch * (along.axis.input_step > 1 ? 2 : 2. / isa_.lanes));
-    // Each multiply has a load, which mostly spans two cache lines.
+    // A load mostly spans two cache lines. This counts one a multiply, though long filters share.
     const double vectors = std::max<Index>(ceil_div<Index>(stretches[0].size(), isa_.lanes), 4);
     return double(conv.batch) * conv.filter.in_channels * stretches.parts *
            (staging + conv.filter.group_outputs() * (40 + vectors * (0.9 * along.taps + 2)));

@@ -29,7 +29,7 @@ class TorchConv:
     def __init__(
         self, work: Workload, device: str, dtype: torch.dtype, layout: str, bias: bool
     ) -> None:
-        self.x, self.y = work.case.x, work.case.y
+        self.x, self.is_signal = work.case.x, work.case.rank == 1
         work = work.as_row()
         case = self.case = work.case
         last = torch.channels_last if case.rank == 2 else torch.channels_last_3d
@@ -42,7 +42,7 @@ class TorchConv:
         self.function = getattr(torch, f"conv{'_transpose' * case.is_transposed}{case.rank}d")
 
     def prepare(self, x: Tensor) -> Tensor:
-        x = x.movedim(-1, 1) if x.ndim > 3 else x.unsqueeze(1).movedim(-1, 1)
+        x = (x.unsqueeze(1) if self.is_signal else x).movedim(-1, 1)
         if not self.is_even and not self.case.is_transposed:
             x = functional.pad(x, [size for side in self.sides[::-1] for size in side])
         return x.contiguous(memory_format=self.format)
@@ -51,7 +51,7 @@ class TorchConv:
         if not self.is_even and self.case.is_transposed:
             for axis, (before, _) in enumerate(self.sides):
                 y = y.narrow(2 + axis, before, self.case.y[1 + axis])
-        return y.movedim(1, -1) if len(self.y) > 3 else y.movedim(1, -1).squeeze(1)
+        return (y.squeeze(2) if self.is_signal else y).movedim(1, -1)
 
     def __call__(self, x: Tensor) -> Tensor:
         case = self.case
